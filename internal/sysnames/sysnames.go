@@ -14,24 +14,24 @@ import (
 // Limit is above every number that has a name.
 const Limit = 4096
 
+const firstKernelErrno = 512
+
+// kernelErrnos lists include/linux/errno.h, which leaves out 520.
+var kernelErrnos = [...]string{
+	"ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND", "ENOIOCTLCMD", "ERESTART_RESTARTBLOCK",
+	"EPROBE_DEFER", "EOPENSTALE", "ENOPARAM", "", "EBADHANDLE", "ENOTSYNC", "EBADCOOKIE",
+	"ENOTSUPP", "ETOOSMALL", "ESERVERFAULT", "EBADTYPE", "EJUKEBOX", "EIOCBQUEUED",
+	"ERECALLCONFLICT", "ENOGRACE",
+}
+
 // Errno also knows the kernel's internal codes that probes see, which no header
 // for user space has.
 func Errno(number int) string {
-	switch number {
-	case int(unix.EOPNOTSUPP):
+	if number == int(unix.EOPNOTSUPP) {
 		return "EOPNOTSUPP" // x/sys prefers ENOTSUP, which the kernel does not use
-	case 512:
-		return "ERESTARTSYS"
-	case 513:
-		return "ERESTARTNOINTR"
-	case 514:
-		return "ERESTARTNOHAND"
-	case 515:
-		return "ENOIOCTLCMD"
-	case 516:
-		return "ERESTART_RESTARTBLOCK"
-	case 524:
-		return "ENOTSUPP"
+	}
+	if number >= firstKernelErrno {
+		return at(kernelErrnos[:], number-firstKernelErrno)
 	}
 	return unix.ErrnoName(unix.Errno(number))
 }
