@@ -64,7 +64,7 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	link := newLinkValue(attacher(call.State).NewLink(plan), filter, call.Caller())
+	link := newLinkValue(attacher(call.State).NewLink(plan, filter), filter, call.Caller())
 	if err := link.attachAll(call, code); err != nil {
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
 	}

@@ -112,3 +112,31 @@ func (f *Filter) Prefix(kind hook.Kind, at source.Location) []assemble.Instructi
 		[]assemble.Instruction{assemble.Label("chosen", at)}, ops(asm.Mov.Reg(asm.R1, asm.R6)),
 	)
 }
+
+// before puts the prefix before plain instructions.
+func (f *Filter) before(kind hook.Kind, code asm.Instructions) (asm.Instructions, error) {
+	const unique = "filter: " // keeps its labels apart from the code's
+	var prefix asm.Instructions
+	label := ""
+	for _, ins := range f.Prefix(kind, source.Location{}) {
+		raw := ins.Raw
+		switch {
+		case ins.IsLabel():
+			label = unique + ins.Label
+			continue
+		case ins.Target != "":
+			raw = raw.WithReference(unique + ins.Target)
+			raw.Offset = -1
+		case ins.Map != nil:
+			handle, err := ins.Map.Handle()
+			if err == nil {
+				err = raw.AssociateMap(handle)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		prefix, label = append(prefix, raw.WithSymbol(label)), ""
+	}
+	return append(prefix, code...), nil
+}

@@ -66,7 +66,7 @@ func prepareCode(t testing.TB, size uint32, code func(*counter, hook.Kind) *asse
 	filter, err := NewFilter(process, nil)
 	check(t, err)
 
-	c := &counter{Link: shared().NewLink(plan), slots: slots}
+	c := &counter{Link: shared().NewLink(plan, filter), slots: slots}
 	t.Cleanup(func() { c.Close() })
 	main := code(c, hooks[0].Kind).WithPrefix(filter.Prefix(hooks[0].Kind, source.Location{}))
 	c.program, err = loader.New(shared().types.Cache()).Load(main, c.Target(plan.Hooks, main, false))

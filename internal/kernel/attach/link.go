@@ -26,8 +26,11 @@ type Link struct {
 	NeedsMainThread bool
 
 	attacher *Attacher
+	filter   *Filter
 	probes   []probe
 	programs []watchedProgram
+	owned    []io.Closer
+	counts   []func() (uint64, error)
 	// blind says that some probe can miss events without the kernel counting them.
 	blind bool
 	// missedBefore is what the probes that are gone had missed.
@@ -47,8 +50,11 @@ type watchedProgram struct {
 	missedAtStart uint64
 }
 
-// NewLink returns a link with nothing attached yet.
-func (a *Attacher) NewLink(plan *Plan) *Link { return &Link{Plan: plan, attacher: a} }
+// NewLink returns a link with nothing attached yet. The caller puts the filter
+// before its programs, and closes it.
+func (a *Attacher) NewLink(plan *Plan, filter *Filter) *Link {
+	return &Link{Plan: plan, attacher: a, filter: filter}
+}
 
 // Target is Attacher.Target for code that this link will attach. A program that
 // is loaded already was not loaded for a multi link.
@@ -106,7 +112,7 @@ func (l *Link) Add(ctx context.Context, hooks []hook.Hook, program *ebpf.Program
 }
 
 func (l *Link) noteAttached(h hook.Hook) {
-	if h.Site == 0 || !slices.Contains(l.Attached, h.Whole()) {
+	if h == h.Whole() || !slices.Contains(l.Attached, h.Whole()) {
 		l.Attached = append(l.Attached, h.Whole())
 	}
 }
@@ -176,7 +182,7 @@ func (l *Link) Finish() error { return l.checkPatterns() }
 // Missed counts the events for which the kernel did not run the program. If
 // complete is false, there may be more, which it does not count.
 func (l *Link) Missed() (count uint64, complete bool) {
-	return l.missedBefore + l.missedByProbes() + l.missedByPrograms(), !l.blind
+	return l.missedBefore + l.missedByProbes() + l.missedByPrograms() + l.missedByCounts(), !l.blind
 }
 
 func (l *Link) missedByProbes() (total uint64) {
@@ -200,15 +206,26 @@ func (l *Link) missedByPrograms() (total uint64) {
 	return total
 }
 
+func (l *Link) missedByCounts() (total uint64) {
+	for _, read := range l.counts {
+		count, err := read()
+		total, l.blind = total+count, l.blind || err != nil
+	}
+	return total
+}
+
 // Close detaches every probe. Missed still works after it.
 func (l *Link) Close() error {
 	l.missedBefore += l.missedByProbes()
 	err := closeProbes(l.probes)
-	l.missedBefore += l.missedByPrograms()
+	l.missedBefore += l.missedByPrograms() + l.missedByCounts()
 	for _, program := range l.programs {
 		err = errors.Join(err, program.Close())
 	}
-	l.probes, l.programs = nil, nil
+	for _, closer := range slices.Backward(l.owned) {
+		err = errors.Join(err, closer.Close())
+	}
+	l.probes, l.programs, l.owned, l.counts = nil, nil, nil, nil
 	return err
 }
 

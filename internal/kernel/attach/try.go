@@ -49,7 +49,7 @@ func (a *Attacher) Try(ctx context.Context, kind hook.Kind) error {
 		return errno.Explain(err, "load a program")
 	}
 	defer program.Close()
-	link := a.NewLink(plan)
+	link := a.NewLink(plan, &Filter{})
 	return errors.Join(link.Add(ctx, plan.Hooks, program, target), link.Close())
 }
 
