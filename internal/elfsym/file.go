@@ -30,6 +30,16 @@ type Function struct {
 	Global bool
 }
 
+// IsCold reports whether it is a part that the compiler moved out of a function. Such a part
+// is jumped into, with no return address and no arguments.
+func (f Function) IsCold() bool { return !f.Go && strings.Contains(f.Name, ".cold") }
+
+// IsGoAssembly reports whether it takes its arguments on a goroutine's stack.
+func (f Function) IsGoAssembly() bool { return f.Go && strings.HasSuffix(f.Name, ".abi0") }
+
+// OnGoroutine reports whether it keeps its goroutine in the register that Go has for that.
+func (f Function) OnGoroutine() bool { return f.Go && !f.IsGoAssembly() }
+
 // File is the function table of an executable or a shared library.
 type File struct {
 	Path    string
@@ -115,9 +125,7 @@ func (f *File) nameOf(symbol elf.Symbol) string {
 
 func (f *File) add(function Function) {
 	var ok bool
-	// A cold half is jumped into, with no return address and no arguments.
-	cold := !function.Go && strings.Contains(function.Name, ".cold")
-	if function.Offset, ok = f.OffsetOf(function.Address); ok && cold {
+	if function.Offset, ok = f.OffsetOf(function.Address); ok && function.IsCold() {
 		f.Cold = append(f.Cold, function)
 	} else if ok && function.Name != "" {
 		f.Functions = append(f.Functions, function)

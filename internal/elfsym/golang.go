@@ -38,7 +38,7 @@ func (f *File) Entry(function Function) (uint64, error) {
 		return function.Offset, nil
 	}
 	const longestCheck = 32
-	code, err := f.readCode(function, min(function.Size, longestCheck))
+	code, err := f.CodeAt(function.Address, min(function.Size, longestCheck))
 	return function.Offset + uint64(stackCheckLength(f.Machine, code)), err
 }
 

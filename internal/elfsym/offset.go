@@ -10,14 +10,18 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 )
 
-// readCode returns up to limit bytes from the start of function.
-func (f *File) readCode(function Function, limit uint64) ([]byte, error) {
+// CodeAt returns up to limit bytes of code from a linker's address.
+func (f *File) CodeAt(address, limit uint64) ([]byte, error) {
+	offset, ok := f.OffsetOf(address)
+	if !ok {
+		return nil, fmt.Errorf("the file has no code at %#x", address)
+	}
 	file, err := os.Open(f.Path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.NewSectionReader(file, int64(function.Offset), int64(limit)))
+	return io.ReadAll(io.NewSectionReader(file, int64(offset), int64(limit)))
 }
 
 // CheckOffset fails unless an instruction of function starts at offset. The
@@ -33,7 +37,7 @@ func (f *File) CheckOffset(function Function, offset uint64) error {
 		return nil
 	}
 	const longestInstruction = 15
-	code, err := f.readCode(function, offset+longestInstruction)
+	code, err := f.CodeAt(function.Address, offset+longestInstruction)
 	if err != nil {
 		return err
 	}

@@ -21,3 +21,12 @@ func (a Arch) StackPointer() int64 { return a.convention().stack }
 
 // InstructionPointer returns where a uprobe's context has the probe's address.
 func (a Arch) InstructionPointer() int64 { return a.convention().ip }
+
+// Flags returns where a uprobe's context has the condition flags.
+func (a Arch) Flags() int64 { return a.convention().flags }
+
+// Goroutine returns where a uprobe's context has the register in which Go code keeps its goroutine.
+func (a Arch) Goroutine() int64 { return a.convention().goroutine }
+
+// ReturnAddressSize is how far a return moves the stack pointer.
+func (a Arch) ReturnAddressSize() int64 { return a.convention().firstOnStack }

@@ -11,6 +11,7 @@ import (
 type convention struct {
 	arguments, syscall, golang []int64
 	result, stack, ip          int64
+	flags, goroutine           int64
 	// firstOnStack is the offset from the stack pointer, at a function's entry,
 	// of the first argument that found no register.
 	firstOnStack int64
@@ -21,14 +22,14 @@ type convention struct {
 func (a Arch) convention() convention {
 	if a == ARM64 {
 		x := []int64{0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88}
-		return convention{arguments: x[:8], syscall: x[:6], golang: x, result: 0, stack: 248, ip: 256, sampleAt: 272}
+		return convention{arguments: x[:8], syscall: x[:6], golang: x, result: 0, stack: 248, ip: 256, flags: 264, goroutine: 8 * 28, sampleAt: 272}
 	}
-	const bx, r11, r10, r9, r8, ax, cx, dx, si, di, ip, sp = 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 128, 152
+	const r14, bx, r11, r10, r9, r8, ax, cx, dx, si, di, ip, flags, sp = 8, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 128, 144, 152
 	return convention{
 		arguments: []int64{di, si, dx, cx, r8, r9},
 		syscall:   []int64{di, si, dx, r10, r8, r9},
 		golang:    []int64{ax, bx, cx, di, si, r8, r9, r10, r11},
-		result:    ax, stack: sp, ip: ip, firstOnStack: 8, sampleAt: 168,
+		result:    ax, stack: sp, ip: ip, flags: flags, goroutine: r14, firstOnStack: 8, sampleAt: 168,
 	}
 }
 

@@ -1,0 +1,179 @@
+package exits
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-delve/delve/pkg/dwarf/frame"
+	"golang.org/x/arch/x86/x86asm"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+)
+
+type amd64 struct{}
+
+func (amd64) isEntryFrame(base frame.DWRule) bool {
+	const rsp = 7
+	return base.Rule == frame.RuleCFA && base.Reg == rsp && base.Offset == 8
+}
+
+func (amd64) decode(code []byte, address uint64) (instruction, bool) {
+	if size, ok := sizeOfUnlisted(code); ok {
+		return instruction{address: address, size: size}, true
+	}
+	// No compiler writes the instruction that zeros spell.
+	decoded, err := x86asm.Decode(code, 64)
+	if err != nil || decoded.Op == 0 || bytes.HasPrefix(code, []byte{0, 0}) {
+		return instruction{}, false
+	}
+	i := instruction{address: address, size: uint64(decoded.Len), condition: always, locked: code[0] == byte(x86asm.PrefixLOCK)}
+	i.unprobeable = bytes.IndexByte([]byte("\xf0\x26\x2e\x36\x3e\xc4\xc5\x62"), code[0]) >= 0
+	distance, direct := decoded.Args[0].(x86asm.Rel)
+	switch op := decoded.Op; {
+	case op == x86asm.RET:
+		i.kind = returns
+	case op == x86asm.CALL:
+		i.kind = calls
+	case op == x86asm.NOP:
+		i.kind = pads
+	case op == x86asm.UD2, op == x86asm.UD1, op == x86asm.HLT, code[0] == 0xcc:
+		i.kind = stops
+	case direct:
+		i.kind, i.target, i.condition = jumps, i.next()+uint64(distance), amd64Condition(op)
+	case op == x86asm.JMP:
+		describeComputed(&i, decoded)
+	case op == x86asm.MOV && isTopOfStack(decoded.Args[0]):
+		i.kind = setsReturnAddress
+	default:
+		noteAddresses(&i, decoded)
+	}
+	return i, true
+}
+
+// sizeOfUnlisted knows the instructions that the library lacks.
+func sizeOfUnlisted(code []byte) (uint64, bool) {
+	for _, unlisted := range []struct {
+		start string
+		size  int
+	}{
+		{"\xf3\x0f\x1e", 4},     // endbr64, rdsspd
+		{"\xf3\x48\x0f\x1e", 5}, // rdsspq
+		{"\xf3\x48\x0f\xae", 5}, // incsspq and the segment bases
+		{"\x0f\x01\xee", 3},     // rdpkru
+		{"\x0f\x01\xef", 3},     // wrpkru
+		{"\xc5\xf8\x77", 3},     // vzeroupper
+		{"\xc5\xfc\x77", 3},     // vzeroall
+	} {
+		if len(code) >= unlisted.size && bytes.HasPrefix(code, []byte(unlisted.start)) {
+			return uint64(unlisted.size), true
+		}
+	}
+	return 0, false
+}
+
+func isTopOfStack(operand x86asm.Arg) bool {
+	memory, ok := operand.(x86asm.Mem)
+	return ok && memory.Base == x86asm.RSP && memory.Index == 0 && memory.Disp == 0
+}
+
+func noteAddresses(i *instruction, decoded x86asm.Inst) {
+	for _, operand := range decoded.Args {
+		switch operand := operand.(type) {
+		case x86asm.Imm:
+			i.names = uint64(operand)
+		case x86asm.Mem:
+			address := uint64(int32(operand.Disp))
+			if operand.Base == x86asm.RIP {
+				address += i.next()
+			}
+			if decoded.Op == x86asm.LEA {
+				i.names = address
+			} else {
+				i.reads = address
+			}
+		}
+	}
+}
+
+func describeComputed(i *instruction, jump x86asm.Inst) {
+	i.kind = jumpsComputed
+	if i.unprobeable { // notrack, with which compilers mark a switch
+		i.kind = jumpsByTable
+	}
+	switch operand := jump.Args[0].(type) {
+	case x86asm.Reg:
+		i.computed.Terms[0] = amd64Term(operand, 1)
+	case x86asm.Mem:
+		i.computed = Computed{
+			Terms:  [2]hook.Term{amd64Term(operand.Base, 1), amd64Term(operand.Index, int64(operand.Scale))},
+			Offset: int64(int32(operand.Disp)), InMemory: true,
+		}
+		if operand.Base == x86asm.RIP {
+			i.computed.Offset += int64(i.size)
+			i.slot = i.address + uint64(i.computed.Offset)
+		}
+	}
+}
+
+func amd64Term(register x86asm.Reg, scale int64) hook.Term {
+	if register == x86asm.RIP {
+		return hook.Term{Register: hook.AMD64.InstructionPointer(), Scale: scale}
+	}
+	byNumber := []x86asm.Reg{
+		x86asm.RAX, x86asm.RDX, x86asm.RCX, x86asm.RBX, x86asm.RSI, x86asm.RDI, x86asm.RBP, x86asm.RSP,
+		x86asm.R8, x86asm.R9, x86asm.R10, x86asm.R11, x86asm.R12, x86asm.R13, x86asm.R14, x86asm.R15,
+	}
+	if offset, ok := hook.AMD64.Register(uint64(slices.Index(byNumber, register))); ok {
+		return hook.Term{Register: offset, Scale: scale}
+	}
+	return hook.Term{}
+}
+
+// Truth tables, by an index whose bits are the carry, parity, zero, sign and overflow flags.
+const (
+	amd64Carry, amd64Parity, amd64Zero = 0xaaaaaaaa, 0xcccccccc, 0xf0f0f0f0
+	amd64Sign, amd64Overflow           = 0xff00ff00, 0xffff0000
+	amd64Less                          = amd64Sign ^ amd64Overflow
+)
+
+// amd64Branches pairs each conditional jump with its opposite.
+var amd64Branches = []struct {
+	op, opposite x86asm.Op
+	taken        uint32
+}{
+	{x86asm.JO, x86asm.JNO, amd64Overflow},
+	{x86asm.JB, x86asm.JAE, amd64Carry},
+	{x86asm.JE, x86asm.JNE, amd64Zero},
+	{x86asm.JBE, x86asm.JA, amd64Carry | amd64Zero},
+	{x86asm.JS, x86asm.JNS, amd64Sign},
+	{x86asm.JP, x86asm.JNP, amd64Parity},
+	{x86asm.JL, x86asm.JGE, amd64Less},
+	{x86asm.JLE, x86asm.JG, amd64Less | amd64Zero},
+}
+
+func amd64Condition(op x86asm.Op) Condition {
+	if op == x86asm.JMP {
+		return always
+	}
+	flags := Condition{Register: hook.AMD64.Flags(), Masks: [5]uint64{1 << 0, 1 << 2, 1 << 6, 1 << 7, 1 << 11}}
+	for _, branch := range amd64Branches {
+		switch op {
+		case branch.op:
+			flags.Taken = branch.taken
+		case branch.opposite:
+			flags.Taken = ^branch.taken
+		}
+	}
+	return flags // the rest, such as loop and xbegin, never leave a function
+}
+
+func (m amd64) stubSlot(code []byte, address uint64) (uint64, bool) {
+	for at := uint64(0); at < uint64(len(code)); {
+		i, ok := m.decode(code[at:], address+at)
+		if !ok || !i.fallsThrough() {
+			return i.slot, i.slot != 0
+		}
+		at += i.size
+	}
+	return 0, false
+}
