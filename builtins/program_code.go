@@ -22,6 +22,8 @@ type codePart struct {
 	main  *assemble.Func
 	// runtime is nil unless the code was compiled from a Starlark function.
 	runtime probeRuntime
+	// uses are the script's maps and the like that compiled code refers to.
+	uses []starlark.Value
 	// loaded is the program that main came from, if it came from one.
 	loaded *programValue
 }

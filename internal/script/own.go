@@ -35,20 +35,35 @@ type owned struct {
 	resource io.Closer
 	sequence int
 	released atomic.Bool
+	// holder returns nil once nothing refers to the resource's value. It is nil
+	// itself for a resource that stays until its scope ends.
+	holder func() any
 }
 
 // Own has the session close resource at the end of the current scope, which
 // also keeps the garbage collector from closing its descriptors. The resource
 // may be a Producer, a Consumer or a LossReporter too.
-func (s *State) Own(resource io.Closer) {
-	entry := &owned{resource: resource, sequence: int(s.Mark())}
+func (s *State) Own(resource io.Closer) { s.own(&owned{resource: resource}) }
+
+func (s *State) own(entry *owned) {
+	entry.sequence = int(s.marks().next())
 	s.owning.Lock()
 	defer s.owning.Unlock()
 	s.resources = append(s.resources, entry)
 }
 
+// OwnForSession is Own for what is closed last, whichever scope first needs it.
+func (s *State) OwnForSession(resource io.Closer) {
+	s.owning.Lock()
+	defer s.owning.Unlock()
+	s.resources = slices.Insert(s.resources, 0, &owned{resource: resource})
+}
+
 // Release closes an owned resource early. A second call does nothing.
 func (s *State) Release(resource io.Closer) error {
+	if handle, ok := resource.(Handle); ok {
+		resource = handle.Resource()
+	}
 	if !s.disown(resource) {
 		return nil
 	}
@@ -89,12 +104,26 @@ func (s *State) BeforeRelease(watch func(io.Closer)) (stop func()) {
 // Mark is the start of the session.
 type Mark int
 
+// marks puts scopes and resources in one order.
+type marks struct{ last, lastScope Mark }
+
+func (s *State) marks() *marks { return Shared(s, func() *marks { return new(marks) }) }
+
+func (m *marks) next() Mark {
+	m.last++
+	return m.last
+}
+
 // Mark starts a scope.
 func (s *State) Mark() Mark {
-	last := Shared(s, func() *Mark { return new(Mark) })
-	*last++
-	return *last
+	m := s.marks()
+	m.lastScope = m.next()
+	return m.lastScope
 }
+
+// LastMark is the start of the newest scope, which may have ended. All that is
+// made while it stays the same is released together.
+func (s *State) LastMark() Mark { return s.marks().lastScope }
 
 // ReleaseSince ends a scope: it stops the producers made since mark, delivers
 // the events still queued, warns of unseen losses and closes everything made
