@@ -97,13 +97,21 @@ func (r *compiledRuntime) Errors() ([]lineErrors, error) {
 func (r *compiledRuntime) UnseenLosses() (losses []string) {
 	r.refresh()
 	for i, count := range r.counts {
-		if fault := r.faults[i]; count > 0 && (r.seen == nil || r.seen[i] == 0) {
-			times := fmt.Sprintf("%d times", count)
-			if count == 1 {
-				times = "once"
-			}
-			losses = append(losses, fmt.Sprintf("%s: %s (%s; see the link's .errors)", fault.At, fault.Reason, times))
+		var seen uint64
+		if i < len(r.seen) {
+			seen = r.seen[i]
 		}
+		if count <= seen {
+			continue
+		}
+		times := fmt.Sprintf("%d times", count-seen)
+		if count-seen == 1 {
+			times = "once"
+		}
+		if seen > 0 {
+			times += " since the script last looked"
+		}
+		losses = append(losses, fmt.Sprintf("%s: %s (%s; see the link's .errors)", r.faults[i].At, r.faults[i].Reason, times))
 	}
 	return losses
 }
