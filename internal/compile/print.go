@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
@@ -29,9 +30,19 @@ func isText(v value) bool {
 }
 
 // later defers a call, after trying it on zeros to find mistakes now.
-func (t *typer) later(args arguments, apply scriptCall) value {
-	f := &formatted{args, apply}
-	var samples starlark.Tuple
+func (t *typer) later(args arguments, apply scriptCall) *formatted {
+	f := &formatted{arguments{slices.Clone(args.positional), args.names, slices.Clone(args.keywords)}, apply}
+	t.readCharPointers(f, f.args.positional)
+	t.readCharPointers(f, f.args.keywords)
+	if samples, lifelike := t.samples(f); lifelike {
+		t.constantResult(rebuild(t.script.Thread(), f, &samples))
+	}
+	return f
+}
+
+// samples gives a stand-in for each run-time part of f, and reports whether all have the part's type.
+func (t *typer) samples(f *formatted) (samples starlark.Tuple, lifelike bool) {
+	lifelike = true
 	for _, v := range t.runtimeParts(f) {
 		s, isScalar := v.(*scalar)
 		switch {
@@ -39,14 +50,36 @@ func (t *typer) later(args arguments, apply scriptCall) value {
 			samples = append(samples, starlark.False)
 		case isScalar:
 			samples = append(samples, starlark.MakeInt(0))
-		case isText(v):
-			samples = append(samples, starlark.String(""))
 		default:
-			return f
+			samples, lifelike = append(samples, starlark.String("")), lifelike && isText(v)
 		}
 	}
-	t.constantResult(rebuild(t.script.Thread(), f, &samples))
-	return f
+	return samples, lifelike
+}
+
+// readCharPointers replaces each char pointer among some of f's arguments with
+// its string, if f takes a string in that place. Trying the call tells %s from
+// %x in every style of format.
+func (t *typer) readCharPointers(f *formatted, items []value) {
+	for i, item := range items {
+		switch item := item.(type) {
+		case *tuple:
+			own := &tuple{slices.Clone(item.items), item.names}
+			items[i] = own
+			t.readCharPointers(f, own.items)
+		case *scalar:
+			if char, size, _ := scalarTypeOf(item.pointee); size != 1 || char.boolean {
+				continue
+			}
+			items[i] = &constant{starlark.String("")}
+			samples, _ := t.samples(f)
+			if _, err := rebuild(t.script.Thread(), f, &samples); err != nil {
+				items[i] = item
+			} else {
+				items[i] = t.readString(place{base: item}, defaultString, true)
+			}
+		}
+	}
 }
 
 func (t *typer) laterCall(fn starlark.Value, args arguments) value { return t.later(args, callOf(fn)) }
@@ -119,7 +152,7 @@ func rebuild(thread *starlark.Thread, v value, sent *starlark.Tuple) (starlark.V
 // print sends the run-time arguments of print or printf to the script, which
 // then calls fn.
 func (t *typer) print(fn starlark.Callable, args arguments) value {
-	t.later(args, func(_ *starlark.Thread, values starlark.Tuple, keywords []starlark.Tuple) (starlark.Value, error) {
+	tried := t.later(args, func(_ *starlark.Thread, values starlark.Tuple, keywords []starlark.Tuple) (starlark.Value, error) {
 		if fn.Name() == "print" {
 			return starlark.None, starlark.UnpackArgs("print", nil, keywords, "sep?", new(string))
 		}
@@ -132,7 +165,7 @@ func (t *typer) print(fn starlark.Callable, args arguments) value {
 		}
 		return starlark.None, err
 	})
-	call, at := &formatted{args, callOf(fn)}, *t.at
+	call, at := &formatted{tried.args, callOf(fn)}, *t.at
 	id := &scalar{scalarType: natural}
 	record := &tuple{items: append([]value{id}, t.runtimeParts(call)...)}
 	typ := t.storedType(record)
