@@ -156,23 +156,22 @@ func (g *generator) signedOverflow(x, y ir.Operand) ir.Operand {
 	return g.ALU(asm.And, g.ALU(asm.Xor, x, sum), g.ALU(asm.Xor, y, sum))
 }
 
-const (
-	wrapped = "a total went beyond its 64 bits and wrapped; maps.stats() keeps a sum of any size"
-	// Steps up of so few bits would take centuries to wrap, and go unchecked.
-	smallStep = 8
-)
+const wrapped = "a total went beyond its 64 bits and wrapped; maps.stats() keeps a sum of any size"
 
 // addToCounter is addWord for a total that is unsigned only until some probe,
 // perhaps one that is compiled later, may subtract from it.
 func (g *generator) addToCounter(cells Cells, address ir.Operand, amount *scalar) {
-	if amount.signed || amount.bits <= smallStep {
+	if amount.signed {
 		g.addWord(address, amount, true)
 		return
 	}
 	n := g.number(amount)
 	before := g.Atomic(asm.Add, address, 8, n)
 	after := g.ALU(asm.Add, before, n)
-	topBitMoved := g.ALU(asm.Or, g.ALU(asm.Xor, before, after), n)
+	topBitMoved := g.ALU(asm.Xor, before, after)
+	if amount.huge() { // which can take it there and back
+		topBitMoved = g.ALU(asm.Or, topBitMoved, n)
+	}
 	g.Unless(topBitMoved, asm.JSGE, ir.Imm(0), func() {
 		g.either(g.Load(ir.MapValue(cells.Control).Plus(aggregate.SignedOffset), 8), asm.JEq, ir.Imm(0),
 			func() { g.expect(after, asm.JGE, before, wrapped) },
@@ -190,7 +189,6 @@ func (g *generator) addWord(address ir.Operand, amount *scalar, signedTotal bool
 		g.either(n, asm.JSGE, ir.Imm(0), carries, func() {
 			g.expect(before, asm.JGE, g.ALU(asm.Sub, ir.Imm(0), n), "an unsigned value went below zero and wrapped; declare it as btf.s64")
 		})
-	case amount.bits <= smallStep:
 	case !signedTotal:
 		carries()
 	case amount.signed:

@@ -18,9 +18,11 @@ func (t *typer) unary(op syntax.Token, v value) value {
 	x := t.integer(v, "the operand of "+op.String())
 	switch op {
 	case syntax.MINUS:
-		return t.arithmetic(syntax.MINUS, literal(0), x)
+		x = t.arithmetic(syntax.MINUS, literal(0), x)
+		x.inverted = true
 	case syntax.TILDE:
-		return t.alu(signed(x.signedBits()), asm.Xor, x, literal(-1))
+		x = t.arithmetic(syntax.CIRCUMFLEX, x, literal(-1))
+		x.inverted = true
 	}
 	return x
 }
@@ -57,74 +59,133 @@ func (t *typer) arithmetic(op syntax.Token, x, y *scalar) *scalar {
 	switch op {
 	case syntax.PLUS:
 		both.bits = min(both.bits+1, 64)
-		return t.alu(addressOr(both, x, y), asm.Add, x, y)
+		return t.sum(both, asm.Add, x, y)
 	case syntax.MINUS:
-		return t.alu(addressOr(signed(max(x.signedBits(), y.signedBits())+1), x, y), asm.Sub, x, y)
+		return t.sum(signed(max(x.signedBits(), y.signedBits())+1), asm.Sub, x, y)
 	case syntax.STAR:
+		typ := unsigned(x.bits + y.bits)
 		if both.signed {
-			return t.alu(signed(x.signedBits()+y.signedBits()), asm.Mul, x, y)
+			typ = signed(x.signedBits() + y.signedBits())
 		}
-		return t.alu(unsigned(x.bits+y.bits), asm.Mul, x, y)
+		return t.wrapping(typ, asm.Mul, x, y, mayOverflow(typ, asm.Mul, x, y))
 	case syntax.AMP:
-		for _, mask := range []*scalar{x, y} {
-			if !mask.signed && (both.signed || mask.bits < both.bits) {
-				both = unsigned(mask.bits)
-			}
-		}
-		return t.alu(both, asm.And, x, y)
+		return t.mask(x, y)
 	case syntax.PIPE:
-		return t.alu(both, asm.Or, x, y)
+		return t.wrapping(both, asm.Or, x, y, both.signed && (x.huge() || y.huge()))
 	case syntax.CIRCUMFLEX:
-		return t.alu(both, asm.Xor, x, y)
+		return t.wrapping(both, asm.Xor, x, y, both.signed && (x.huge() || y.huge()))
 	case syntax.LTLT, syntax.GTGT:
 		return t.shift(op, x, y)
 	}
 	return t.divide(op, x, y)
 }
 
-// addressOr keeps a pointer plus or minus some bytes unsigned.
-func addressOr(otherwise scalarType, x, y *scalar) scalarType {
-	if x.pointee != nil && y.pointee == nil {
-		return unsigned64
+// wrapping is an operation whose low bits are right even if it or its operands overflow.
+func (t *typer) wrapping(typ scalarType, op asm.ALUOp, x, y *scalar, mayWrap bool) *scalar {
+	return t.compute(typ, func(g *generator) ir.Operand {
+		a, b := g.wordOf(x), g.wordOf(y)
+		result := g.Derive(func() ir.Operand { return g.ALU(op, a.Operand, b.Operand) },
+			ir.Source{Operand: a.Operand, Most: ir.AllBits}, ir.Source{Operand: b.Operand, Most: ir.AllBits})
+		if mayWrap {
+			g.countOverflow(result, func() ir.Operand { return g.excess(op, a, b, word{result, typ}) })
+		}
+		return result
+	})
+}
+
+// sum keeps a pointer plus or minus some bytes unsigned.
+func (t *typer) sum(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
+	offsets := func(base, bytes *scalar) bool {
+		return base.pointee != nil && bytes.pointee == nil || base.address && !bytes.huge()
 	}
-	return otherwise
+	address := offsets(x, y) || op == asm.Add && offsets(y, x)
+	if address {
+		typ = unsigned64
+	}
+	result := t.wrapping(typ, op, x, y, mayOverflow(typ, op, x, y))
+	result.address = address
+	return result
+}
+
+func (t *typer) mask(x, y *scalar) *scalar {
+	typ := x.union(y.scalarType)
+	for _, mask := range []*scalar{x, y} {
+		if !mask.signed && (typ.signed || mask.bits < typ.bits) {
+			typ = unsigned(mask.bits)
+		}
+	}
+	return t.compute(typ, func(g *generator) ir.Operand {
+		a, b := g.number(x), g.number(y)
+		return g.Derive(func() ir.Operand { return g.ALU(asm.And, a, b) },
+			ir.Source{Operand: a, Most: bitsKept(x, y)}, ir.Source{Operand: b, Most: bitsKept(y, x)})
+	})
+}
+
+// bitsKept is how many low bits of x a mask is meant to let through.
+func bitsKept(x, mask *scalar) int {
+	switch {
+	case mask.inverted || mask.literal && mask.signed:
+		return ir.AllBits
+	case mask.literal || !mask.signed && mask.bits < x.bits:
+		return mask.bits
+	}
+	return 64
 }
 
 func (t *typer) shift(op syntax.Token, x, count *scalar) *scalar {
 	if count.literal && count.signed {
 		t.refuse("negative shift count")
 	}
-	typ, alu := scalarType{signed: x.signed, bits: x.bits}, asm.LSh
-	distance := int(min(uint64(count.operand.Imm), 64))
+	nearest, farthest := 0, 1<<min(count.signedBits()-1, 7)-1
+	if count.literal {
+		nearest = int(min(uint64(count.operand.Imm), ir.AllBits))
+		farthest = nearest
+	}
+	typ, down := scalarType{signed: x.signed, bits: x.bits}, asm.RSh
+	if x.signed {
+		down = asm.ArSh
+	}
+	alu, extra := down, farthest
 	switch {
 	case op == syntax.LTLT && count.literal:
-		typ.bits = min(x.bits+distance, 64)
+		typ.bits, alu, extra = min(x.bits+nearest, 64), asm.LSh, 0
 	case op == syntax.LTLT:
-		typ.bits = 64
+		typ.bits, alu, extra = 64, asm.LSh, 0
 	case x.signed:
-		typ.bits, alu = max(x.bits-distance, 1), asm.ArSh
+		typ.bits = max(x.bits-nearest, 1)
 	default:
-		typ.bits, alu = max(x.bits-distance, 0), asm.RSh
+		typ.bits = max(x.bits-nearest, 0)
 	}
 	return t.compute(typ, func(g *generator) ir.Operand {
-		a, n := g.number(x), g.number(count)
+		a, n := g.number(x), g.wordOf(count)
 		if count.signed {
-			g.require(n, asm.JSGE, ir.Imm(0), "a shift count was negative")
+			g.require(n.Operand, asm.JSGE, ir.Imm(0), "a shift count was negative")
 		}
-		if count.bits <= 6 {
-			return g.ALU(alu, a, n)
+		result := g.Derive(func() ir.Operand { return g.shift(alu, a, n) },
+			ir.Source{Operand: a, Extra: extra, Most: ir.AllBits}, whole(n.Operand))
+		if alu == asm.LSh && x.bits+farthest > 64 {
+			g.countOverflow(result, func() ir.Operand { return g.ALU(asm.Xor, g.ALU(down, result, n.Operand), a) })
 		}
-		// BPF shifts modulo 64. tooFar is all ones for a count above 63.
-		tooFar := g.op(asm.ArSh, g.ALU(asm.Sub, ir.Imm(0), g.op(asm.RSh, n, 6)), 63)
-		if alu == asm.ArSh {
-			return g.ALU(alu, a, g.op(asm.And, g.ALU(asm.Or, n, tooFar), 63))
-		}
-		return g.ALU(asm.And, g.ALU(alu, a, g.op(asm.And, n, 63)), g.op(asm.Xor, tooFar, -1))
+		return result
 	})
 }
 
-// divide floors as Starlark does, with unsigned division alone, which is all
-// that older kernels have, and without branches, which the verifier pays for.
+// whole is a source of which every bit matters to every bit of the result.
+func whole(x ir.Operand) ir.Source { return ir.Source{Operand: x, Extra: ir.AllBits, Most: ir.AllBits} }
+
+func (g *generator) shift(op asm.ALUOp, x ir.Operand, count word) ir.Operand {
+	n := count.Operand
+	if count.bits <= 6 {
+		return g.ALU(op, x, n)
+	}
+	// BPF shifts modulo 64. tooFar is all ones for a count above 63.
+	tooFar := g.op(asm.ArSh, g.ALU(asm.Sub, ir.Imm(0), g.op(asm.RSh, n, 6)), 63)
+	if op == asm.ArSh {
+		return g.ALU(op, x, g.op(asm.And, g.ALU(asm.Or, n, tooFar), 63))
+	}
+	return g.ALU(asm.And, g.ALU(op, x, g.op(asm.And, n, 63)), g.op(asm.Xor, tooFar, -1))
+}
+
 func (t *typer) divide(op syntax.Token, x, y *scalar) *scalar {
 	if y.literal && y.operand.Imm == 0 {
 		t.refuse("division by zero")
@@ -135,25 +196,53 @@ func (t *typer) divide(op syntax.Token, x, y *scalar) *scalar {
 			typ = signed(x.signedBits() + 1)
 		}
 	}
+	if y.literal && !y.signed && bits.OnesCount64(uint64(y.operand.Imm)) == 1 {
+		return t.compute(typ, func(g *generator) ir.Operand { return g.divideByPowerOfTwo(op, g.wordOf(x), y.bits-1) })
+	}
+	// Only a divisor of 1 or -1 leaves a quotient as large as the dividend.
+	mayWrap := y.signed && x.signedBits() >= 64 && (!y.literal || y.operand.Imm == -1)
 	return t.compute(typ, func(g *generator) ir.Operand {
-		a, b := g.number(x), g.number(y)
-		g.require(b, asm.JNE, ir.Imm(0), "a division by zero")
-		powerOfTwo := y.literal && b.Imm > 0 && bits.OnesCount64(uint64(b.Imm)) == 1
-		switch {
-		case op == syntax.PERCENT && (powerOfTwo || !x.signed && !y.signed):
-			return g.ALU(asm.Mod, a, b)
-		case powerOfTwo && x.signed:
-			return g.op(asm.ArSh, a, int64(bits.TrailingZeros64(uint64(b.Imm))))
+		a, b := g.wordOf(x), g.wordOf(y)
+		g.require(b.Operand, asm.JNE, ir.Imm(0), "a division by zero")
+		if op == syntax.PERCENT && !x.signed && !y.signed {
+			return g.ALU(asm.Mod, a.Operand, b.Operand)
 		}
-		signA, signB := g.sign(a, x.signed), g.sign(b, y.signed)
-		negative, divisor := g.ALU(asm.Xor, signA, signB), g.negateBy(b, signB)
-		roundedUp := g.ALU(asm.Add, g.negateBy(a, signA), g.ALU(asm.And, negative, g.op(asm.Sub, divisor, 1)))
-		quotient := g.negateBy(g.ALU(asm.Div, roundedUp, divisor), negative)
-		if op == syntax.SLASHSLASH {
-			return quotient
+		quotient, negative := g.floorDivide(a, b)
+		if op == syntax.PERCENT {
+			return g.ALU(asm.Sub, a.Operand, g.ALU(asm.Mul, quotient, b.Operand))
 		}
-		return g.ALU(asm.Sub, a, g.ALU(asm.Mul, quotient, b))
+		if mayWrap { // it has if it is not zero and its sign is wrong
+			g.countOverflow(quotient, func() ir.Operand {
+				return g.ALU(asm.And, g.sign(g.ALU(asm.Xor, quotient, negative), true), quotient)
+			})
+		}
+		return quotient
 	})
+}
+
+func (g *generator) divideByPowerOfTwo(op syntax.Token, x word, power int) ir.Operand {
+	alu, n, source := asm.RSh, int64(power), ir.Source{Operand: x.Operand, Extra: power, Most: ir.AllBits}
+	if op == syntax.PERCENT {
+		alu, n, source = asm.And, 1<<power-1, ir.Source{Operand: x.Operand, Most: power}
+	} else if x.signed {
+		alu = asm.ArSh
+	}
+	return g.Derive(func() ir.Operand { return g.op(alu, x.Operand, n) }, source)
+}
+
+// floorDivide floors as Starlark does, with unsigned division alone, which is all
+// that older kernels have, and without branches, which the verifier pays for.
+// negative is all ones if the signs differ.
+func (g *generator) floorDivide(x, y word) (quotient, negative ir.Operand) {
+	xSign, ySign := g.highWord(x), g.highWord(y)
+	negative = g.ALU(asm.Xor, xSign, ySign)
+	dividend, divisor := g.negateBy(x.Operand, xSign), g.negateBy(y.Operand, ySign)
+	// With signs that differ, the quotient is ~((dividend - 1) / divisor), unless the dividend is zero.
+	below := g.ALU(asm.And, negative, g.sign(g.ALU(asm.Or, dividend, g.ALU(asm.Sub, ir.Imm(0), dividend)), true))
+	if !y.signed {
+		below = negative
+	}
+	return g.ALU(asm.Xor, g.ALU(asm.Div, g.ALU(asm.Add, dividend, below), divisor), below), negative
 }
 
 // sign is all ones for a negative value, and otherwise zero.

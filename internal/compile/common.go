@@ -134,7 +134,9 @@ func (t *typer) assign(storage, v value) {
 			}
 			n := g.number(src)
 			if dst.signed && src.huge() {
-				g.expect(n, asm.JSGE, ir.Imm(0), "a value of 2^63 or more wrapped, where negative values go too; cast() them all to one type")
+				g.IfExact(dst.operand, func() {
+					g.expect(n, asm.JSGE, ir.Imm(0), "a value of 2^63 or more wrapped, where negative values go too; cast() them all to one type")
+				})
 			}
 			g.Set(dst.operand, n)
 		})

@@ -49,15 +49,15 @@ func compareGenerated(t *testing.T, count uint64) {
 		}
 	}
 	t.Logf("%d functions; runs by outcome: %v", count, outcomes)
-	if outcomes["agreed"] < 3*count {
+	if outcomes["agreed"] < 3*count || outcomes["agreed past 64 bits"] == 0 || outcomes["overflow counted"] == 0 {
 		t.Errorf("too few runs were compared: %v", outcomes)
 	}
 }
 
 func compareOne(t *testing.T, session *runtime.Session, seed uint64, outcomes map[string]uint64) {
 	text := generate(seed)
-	probe := strings.NewReplacer(opOpen, "(", opClose, ")").Replace(text)
-	checked := strings.NewReplacer(opOpen, "fits(", opClose, ")").Replace(text)
+	probe := strings.NewReplacer(opOpen, "(", maskOpen, "(", opClose, ")").Replace(text)
+	checked := strings.NewReplacer(opOpen, "result_of(", maskOpen, "masked(", opClose, ")").Replace(text)
 	code := fmt.Sprintf("def plain():\n%s\ndef checked():\n%s\ncompare(plain(), checked(), %s)", nest(probe), nest(checked), inputs(seed))
 	result, err := session.ExecCell(t.Context(), runtime.Cell{Name: fmt.Sprintf("seed%d", seed), Code: code})
 	if err != nil {

@@ -150,8 +150,14 @@ func (e *entry) update(t *typer, op syntax.Token, v value) {
 			t.then(func(g *generator) { g.addWord(g.address(dst.place), amount, typ.signed) })
 			return
 		}
-		before := t.narrow(typ, 0, func(g *generator) ir.Operand { return g.Atomic(alu, g.address(dst.place), size, g.number(amount)) })
-		if size == 4 {
+		before := t.narrow(typ, 0, func(g *generator) ir.Operand {
+			n := g.number(amount)
+			if alu == asm.And { // the old value masks it
+				n = g.LowBits(n, typ.bits)
+			}
+			return g.Atomic(alu, g.address(dst.place), size, n)
+		})
+		if size == 4 || alu == asm.And && typ.signed && amount.huge() {
 			e.encoder(t).fit(t.arithmetic(op, before, amount), typ, dst)
 		}
 	})

@@ -8,9 +8,16 @@ import (
 )
 
 // Every operation is written between these marks. The probe has parentheses in
-// their place, and the interpreter a call that gives up on a result outside 64
-// signed bits, where the two are not meant to agree.
-const opOpen, opClose = "«", "»"
+// their place, and the interpreter a call that notes a result outside 64 signed
+// bits. An & has a mark of its own.
+const opOpen, maskOpen, opClose = "«", "‹", "»"
+
+func opening(operator string) string {
+	if operator == "&" {
+		return maskOpen
+	}
+	return opOpen
+}
 
 // generator writes a random function f(out, memory, u, a, b, c, d). Its ints a
 // to d are signed or narrow, and u is unsigned and may be huge.
@@ -98,8 +105,9 @@ func (g *generator) statement(indent int) {
 	case choice == 11:
 		g.line(indent, "memory[%s & 3] = %s", pick(g, g.names...), g.expression(2))
 	case choice < 15:
-		g.line(indent, "%s %s= %s", name, pick(g, "+", "-", "^", "|", "&"), g.expression(1))
-		g.line(indent, "%s%s%s", opOpen, name, opClose)
+		operator := pick(g, "+", "-", "*", "^", "|", "&")
+		g.line(indent, "%s %s= %s", name, operator, g.expression(1))
+		g.line(indent, "%s%s%s", opening(operator), name, opClose)
 	default:
 		g.line(indent, "%s = %s", name, g.expression(3))
 	}
@@ -136,7 +144,7 @@ func (g *generator) expression(depth int) string {
 	}
 	x, y := g.expression(depth-1), g.expression(g.IntN(depth))
 	operation := func(format string, args ...any) string { return opOpen + fmt.Sprintf(format, args...) + opClose }
-	switch g.IntN(24) {
+	switch g.IntN(26) {
 	case 0, 1:
 		return operation("%s * %s", x, pick(g, "("+y+" % 1000)", "("+y+" & 7)", "("+y+" % -50)", "8", y))
 	case 2, 3, 4:
@@ -158,7 +166,7 @@ func (g *generator) expression(depth int) string {
 	case 12:
 		return operation("int(%s)", g.comparison(depth-1))
 	case 13:
-		return operation("%s", pick(g, "u >> 1", "u >> 60", "u & 0xfff0", "u >> (1 + "+x+" % 70)", "min(u, "+x+")", "u & abs("+x+")"))
+		return operation("%s", pick(g, "u >> 1", "u >> 60", "u & 0xfff0", "u >> (1 + "+x+" % 70)", "min(u, "+x+")", maskOpen+"u & abs("+x+")"+opClose))
 	case 14:
 		return operation("memory.%s(%s & 3, %s)", pick(g, "get", "pop"), x, y)
 	case 15:
@@ -167,8 +175,13 @@ func (g *generator) expression(depth int) string {
 		if g.functions > 0 {
 			return operation("g%d(memory, u, %s, %s)", g.IntN(g.functions), x, y)
 		}
+	case 18:
+		return operation("%s %s %s", pick(g, "u", x), pick(g, "+", "-", "*", "|", "^", "//", "%"), pick(g, "(u | 1)", "("+y+" | 1)"))
+	case 19:
+		return operation("%s %s", operation("%s * %s", x, pick(g, "u", y)), pick(g, "& 0xffff", "% 256", ">> 8 & 0xff", ">> 60 & 0xff"))
 	}
-	return operation("%s %s %s", x, pick(g, "+", "-", "+", "-", "&", "|", "^"), y)
+	operator := pick(g, "+", "-", "+", "-", "&", "|", "^")
+	return fmt.Sprintf("%s%s %s %s%s", opening(operator), x, operator, y, opClose)
 }
 
 func (g *generator) comparison(depth int) string {

@@ -102,7 +102,7 @@ func (t *typer) helperArgument(v value) func(*generator) ir.Operand {
 		v = t.addressOf(o)
 	}
 	if s, ok := t.asScalar(v); ok {
-		return func(*generator) ir.Operand { return s.operand }
+		return func(g *generator) ir.Operand { return g.LowBits(s.operand, 64) }
 	}
 	if _, ok := shapeOfBlob(v); ok { // a copy, which ends in a NUL and which the helper may overwrite
 		b := t.asBlob(v)

@@ -56,6 +56,9 @@ func builtinRange(t *typer, args arguments) value {
 	}
 	less := compareInts(syntax.LT, low, high)
 	result.count = t.compute(unsigned64, func(g *generator) ir.Operand {
+		if low.signed && high.huge() {
+			g.expect(g.number(high), asm.JSGE, ir.Imm(0), "a range overflowed 64 bits, as one bound was signed and the other 2^63 or more; cast() both to one type")
+		}
 		last := g.op(asm.Sub, g.ALU(asm.Sub, g.number(high), g.number(low)), 1)
 		return g.pickBy(less, g.op(asm.Add, g.op(asm.Div, last, stride), 1), ir.Imm(0))
 	})

@@ -39,7 +39,7 @@ func localPlace(address ir.Operand) place {
 
 func (g *generator) address(p place) ir.Operand {
 	if !p.local {
-		return g.op(asm.Add, g.number(p.base), p.offset)
+		return g.op(asm.Add, g.LowBits(g.number(p.base), 64), p.offset)
 	}
 	address := p.base.operand
 	for _, s := range p.indexes {

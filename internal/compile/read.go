@@ -181,9 +181,9 @@ func builtinCast(t *typer, args arguments) value {
 	case typ.boolean:
 		return t.boolean(func(yes, no *point) { t.truth(v, yes, no) })
 	case typ.pointee != nil:
-		pointer := t.compute(typ, func(*generator) ir.Operand { return x.operand })
+		pointer := t.compute(typ, func(g *generator) ir.Operand { return g.LowBits(x.operand, 64) })
 		pointer.trusted, pointer.argument, pointer.kernel = x.trusted, x.argument, x.kernel
 		return pointer
 	}
-	return t.narrow(typ, 0, func(g *generator) ir.Operand { return g.number(x) })
+	return t.narrow(typ, 0, func(g *generator) ir.Operand { return g.LowBits(g.number(x), typ.bits) })
 }

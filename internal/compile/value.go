@@ -122,6 +122,10 @@ type scalar struct {
 	argument bool
 	// kernel says that a pointer is surely not a user address.
 	kernel bool
+	// address marks a pointer plus or minus some bytes.
+	address bool
+	// inverted marks ~x and -x, which as masks clear bits and keep all the high ones.
+	inverted bool
 }
 
 func (s *scalar) describe() string {

@@ -20,11 +20,13 @@ type Builder struct {
 	main, current *function
 	lastReg       Reg
 	elements      map[Reg]interior
+	sources       map[Reg][]Source
+	isAside       bool
 }
 
 // NewBuilder starts a program that is defined at the given place.
 func NewBuilder(at source.Location) *Builder {
-	b := &Builder{At: &at, elements: map[Reg]interior{}}
+	b := &Builder{At: &at, elements: map[Reg]interior{}, sources: map[Reg][]Source{}}
 	b.main = b.begin()
 	return b
 }
@@ -36,7 +38,7 @@ func (b *Builder) begin() *function {
 }
 
 func (b *Builder) add(in instruction) {
-	in.at = b.At
+	in.at, in.aside = b.At, b.isAside
 	b.current.code = append(b.current.code, in)
 }
 

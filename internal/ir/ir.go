@@ -75,6 +75,7 @@ const (
 	opALU              // dst = args[0] alu args[1]
 	opOpaque           // dst = args[0], which the verifier now sees as a number
 	opClamp            // dst = unsigned min(args[0], args[1]), a bound that the verifier sees
+	opExact            // dst = 1 if all the bits of args[0] are needed, else 0
 	opLoad             // dst = *args[0]
 	opStore            // *args[0] = args[1]
 	opAtomic           // *args[0] atomic= args[1]; dst, if any, gets the old value
@@ -96,6 +97,7 @@ type instruction struct {
 	// pointer says that dst has a type in the verifier, which only a register
 	// or the stack preserves.
 	pointer bool
+	aside   bool // what it reads is not needed on its account; see exact.go
 	at      *source.Location
 }
 

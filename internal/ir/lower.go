@@ -38,6 +38,7 @@ func (b *Builder) Finish(name string, scratch Scratch) (*assemble.Func, error) {
 }
 
 func (b *Builder) optimise() {
+	b.decideExact()
 	b.demote(b.sharedRegisters())
 	b.main.walk(optimise)
 	removeUnreadBuffers(b.main)
