@@ -2,20 +2,18 @@ package builtins
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
-	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
@@ -25,6 +23,7 @@ type aggregationValue struct {
 	api.Object
 	state   *script.State
 	storage *aggmap.Aggregation
+	madeAt  images.Time
 	keys    *codec.Codec // nil until a probe has used a key
 	losses  mapLosses
 	exports []*exportedMetric
@@ -41,6 +40,7 @@ func newAggregation(call *api.Call, layout aggregate.Layout, entries mapEntriesA
 	a := &aggregationValue{
 		state:   call.State,
 		storage: aggmap.New(layout, name, uint32(entries)),
+		madeAt:  images.Now(),
 		losses:  newMapLosses(call, layout.Kind.String(), name),
 	}
 	a.Object = aggregationClass.Of(a)
@@ -69,72 +69,29 @@ func (a *aggregationValue) context() context.Context { return script.Context(a.s
 
 func (a *aggregationValue) plan() (err error) {
 	if a.keys == nil && a.storage.Key() != nil {
-		a.keys, err = codecFor(a.state, a.storage.Key())
+		a.keys, err = codecSince(a.state, a.storage.Key(), a.madeAt)
 	}
 	return err
 }
 
-// eachForm visits each way in which probes may have written a key. That is nil
-// for None, the key of what was added without one.
-func (a *aggregationValue) eachForm(key starlark.Value, visit func(raw []byte) error) error {
+// encodeKey gives nil for None, the key of what was added without one.
+func (a *aggregationValue) encodeKey(key starlark.Value) ([]byte, error) {
 	switch err := a.plan(); {
-	case err != nil:
-		return err
-	case key == starlark.None:
-		return visit(nil)
+	case err != nil, key == starlark.None:
+		return nil, err
 	case a.keys == nil:
-		return visit([]byte{}) // no probe has used a key, so any is unseen
+		return []byte{}, nil // no probe has used a key, so any is unseen
 	}
-	raw, err := encodeMapKey(a.keys, key)
-	if err != nil {
-		return err
-	}
-	return a.eachHeader(raw, kernelStackOffsets(a.storage.Key(), 0), visit)
-}
-
-// eachHeader visits a key with its kernel stacks headed as by each probe in turn.
-func (a *aggregationValue) eachHeader(raw []byte, offsets []int, visit func(raw []byte) error) error {
-	if len(offsets) == 0 {
-		return visit(raw)
-	}
-	word, headers := raw[offsets[0]:], stackNamesOf(a.state).headers
-	own := binary.NativeEndian.Uint64(word)
-	defer binary.NativeEndian.PutUint64(word, own)
-	if !slices.Contains(headers, own) { // it came through a pinned map
-		headers = append(slices.Clip(headers), own)
-	}
-	for _, header := range headers {
-		binary.NativeEndian.PutUint64(word, header)
-		if err := a.eachHeader(raw, offsets[1:], visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func kernelStackOffsets(typ btf.Type, at int) (offsets []int) {
-	switch typ := typ.(type) {
-	case *btf.Typedef:
-		if typ.Name == compile.KernelStackType {
-			return []int{at}
-		}
-	case *btf.Struct:
-		for _, member := range typ.Members {
-			offsets = append(offsets, kernelStackOffsets(member.Type, at+int(member.Offset.Bytes()))...)
-		}
-	}
-	return offsets
+	return encodeMapKey(a.keys, key)
 }
 
 func (a *aggregationValue) lookup(key starlark.Value) (starlark.Value, bool, error) {
-	total, seen := aggregate.Summary{Layout: a.storage.Layout()}, false
-	err := a.eachForm(key, func(raw []byte) error {
-		summary, found, err := a.storage.Get(raw)
-		total.Merge(&summary)
-		seen = seen || found
-		return err
-	})
-	return aggregatedValue(&total), seen, err
+	raw, err := a.encodeKey(key)
+	if err != nil {
+		return nil, false, err
+	}
+	summary, seen, err := a.storage.Get(raw)
+	return aggregatedValue(&summary), seen, err
 }
 
 func (a *aggregationValue) Get(key starlark.Value) (starlark.Value, bool, error) {
@@ -165,7 +122,7 @@ func (a *aggregationValue) decode(raw []aggmap.Entry, err error) (mapEntries, er
 			}
 		}
 	}
-	// Keys whose bytes differ can read the same, as stacks do, and must add up.
+	// Keys whose bytes differ can read the same, and must add up.
 	merged := entries[:0]
 	for _, entry := range entries.sorted() {
 		if last := len(merged) - 1; last >= 0 {

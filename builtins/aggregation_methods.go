@@ -169,18 +169,11 @@ func (a *aggregationValue) perCPU(call *api.Call) (starlark.Value, error) {
 	if key == starlark.None && a.storage.Key() != nil && !a.storage.UsedUnkeyed() {
 		return nil, errors.New("probes add to this aggregation by key; say which")
 	}
-	var summaries []aggregate.Summary
-	err := a.eachForm(key, func(raw []byte) error {
-		more, err := a.storage.PerCPU(raw)
-		if summaries == nil {
-			summaries = more
-			return err
-		}
-		for cpu := range more {
-			summaries[cpu].Merge(&more[cpu])
-		}
-		return err
-	})
+	raw, err := a.encodeKey(key)
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := a.storage.PerCPU(raw)
 	values := make([]starlark.Value, len(summaries))
 	for cpu := range summaries {
 		values[cpu] = aggregatedValue(&summaries[cpu])

@@ -11,6 +11,8 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/typegraph"
@@ -28,16 +30,17 @@ func kernelTypes(state *script.State) *ktypes.Kernel {
 	return script.Shared(state, func() *ktypes.Kernel { return ktypes.New(state.KernelBTF) })
 }
 
-// customCodecs give typedefs their own script values. Add to it from init.
-var customCodecs []func(*script.State) codec.Custom
-
-// codecFor plans the codec of t, with the session's custom typedefs.
+// codecFor plans the codec of t, with the typedefs that only probes make, for
+// values that are yet to be written.
 func codecFor(state *script.State, t btf.Type) (*codec.Codec, error) {
-	customs := make([]codec.Custom, len(customCodecs))
-	for i, custom := range customCodecs {
-		customs[i] = custom(state)
-	}
-	return codec.For(t, customs...)
+	return codecSince(state, t, images.Now())
+}
+
+// codecSince is codecFor for values that may be as old as since. The frames of
+// a stack are named by the code that was at their addresses from then on.
+func codecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
+	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
+	return codec.For(t, sizedBytes, stackCodec(state, false, since), stackCodec(state, true, since))
 }
 
 // typeValue is a BTF type in a script.

@@ -13,6 +13,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
 
@@ -21,6 +22,7 @@ type mapValue struct {
 	api.Object
 	state        *script.State
 	m            *bpfmap.Map
+	madeAt       images.Time  // 0 for a map that was opened
 	keys, values *codec.Codec // planned on first use; keys stays nil for a kind without any
 }
 

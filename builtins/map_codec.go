@@ -53,11 +53,11 @@ func (v *mapValue) plan() (ready bool, err error) {
 	case bpfmap.IsVoid(v.m.Value()):
 		return false, fmt.Errorf("a %s map has no entries to read or write; for events use maps.stream", bpfmap.KindName(v.m.Type()))
 	case !bpfmap.IsVoid(v.m.Key()):
-		if v.keys, err = codecFor(v.state, v.m.Key()); err != nil {
+		if v.keys, err = codecSince(v.state, v.m.Key(), v.madeAt); err != nil {
 			return false, err
 		}
 	}
-	v.values, err = codecFor(v.state, v.m.Value())
+	v.values, err = codecSince(v.state, v.m.Value(), v.madeAt)
 	return err == nil, err
 }
 

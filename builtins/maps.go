@@ -10,6 +10,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 )
 
 var mapsModule = globals.Module(api.Doc{
@@ -122,7 +123,9 @@ func (a *mapArgs) create(call *api.Call, pointers ...any) (_ starlark.Value, err
 	if err != nil {
 		return nil, err
 	}
-	return newMapValue(call.State, m), nil
+	v := newMapValue(call.State, m)
+	v.madeAt = images.Now()
+	return v, nil
 }
 
 func openMap(call *api.Call) (_ starlark.Value, err error) {

@@ -47,12 +47,13 @@ func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]c
 
 func compileFor(call *api.Call, fn *starlark.Function, target *probeTarget) (codePart, error) {
 	runtime := &compiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
-	probe, err := compile.Compile(fn, probeScript{call, runtime}, probeKernel{call.State, runtime}, target)
+	var uses []starlark.Value
+	probe, err := compile.Compile(fn, probeScript{call, runtime, &uses}, probeKernel{call.State, runtime}, target)
 	if err != nil {
 		return codePart{}, err
 	}
 	runtime.faults = probe.Faults
-	return codePart{hooks: target.hooks, main: probe.Main, runtime: runtime}, nil
+	return codePart{hooks: target.hooks, main: probe.Main, runtime: runtime, uses: uses}, nil
 }
 
 // probeTarget answers the compiler for the first of some hooks, and remembers

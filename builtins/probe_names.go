@@ -5,11 +5,10 @@ import (
 	"fmt"
 
 	"go.starlark.net/starlark"
-	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
 
@@ -78,15 +77,10 @@ program(probe, "rawtracepoint").run()`,
 		Text:      "The monotonic clock in nanoseconds, which is the same in a probe and in the script.",
 		Example:   "start = nsecs()\n" + probeExample("nsecs() - start"),
 	}, func(call *api.Call) (starlark.Value, error) {
-		var now unix.Timespec
 		if err := call.Unpack(); err != nil {
 			return nil, err
 		}
-		err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-		return starlark.MakeInt64(now.Nano()), err
-	})
-	customCodecs = append(customCodecs, func(*script.State) codec.Custom {
-		return codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
+		return starlark.MakeUint64(uint64(images.Now())), nil
 	})
 }
 

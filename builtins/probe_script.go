@@ -22,6 +22,7 @@ import (
 type probeScript struct {
 	call    *api.Call
 	runtime *compiledRuntime
+	uses    *[]starlark.Value // the maps and the like that the probe refers to
 }
 
 func (s probeScript) Thread() *starlark.Thread                   { return s.call.Thread }
@@ -52,6 +53,7 @@ func (s probeScript) Resource(value starlark.Value) any {
 	if !ok {
 		return nil
 	}
+	*s.uses = append(*s.uses, value)
 	switch object := owner.Kernel().(type) {
 	case *bpfmap.Global:
 		return probeVariable{object}

@@ -36,27 +36,34 @@ type stackValue struct {
 	names  *stackNames
 	user   bool
 	raw    string      // as the probe stored it, less the words of padding
-	readAt images.Time // it was taken before this
+	since  images.Time // it was taken after this
+	readAt images.Time // and before this
 	named  []symbolize.Frame
 }
 
-func init() {
-	for typedef, user := range map[string]bool{compile.KernelStackType: false, compile.UserStackType: true} {
-		customCodecs = append(customCodecs, func(state *script.State) codec.Custom {
-			return codec.Custom{
-				Typedef: typedef,
-				Decode:  func(data []byte) (starlark.Value, error) { return newStackValue(stackNamesOf(state), data, user) },
-				Encode: func(value starlark.Value, data []byte) error {
-					stack, ok := value.(*stackValue)
-					if !ok || stack.user != user {
-						return fmt.Errorf("got %s, want a stack of the kind that the probe took", value.Type())
-					}
-					copy(data, stack.raw)
-					return nil
-				},
-			}
-		})
+// stackCodec reads and writes user or kernel stacks that were taken after since.
+func stackCodec(state *script.State, user bool, since images.Time) codec.Custom {
+	typedef := compile.KernelStackType
+	if user {
+		typedef = compile.UserStackType
 	}
+	return codec.Custom{
+		Typedef: typedef,
+		Decode: func(data []byte) (starlark.Value, error) {
+			return newStackValue(stackNamesOf(state), data, user, since)
+		},
+		Encode: func(value starlark.Value, data []byte) error {
+			stack, ok := value.(*stackValue)
+			if !ok || stack.user != user {
+				return fmt.Errorf("got %s, want a stack of the kind that the probe took", value.Type())
+			}
+			copy(data, stack.raw)
+			return nil
+		},
+	}
+}
+
+func init() {
 	stackClass.Attr(api.Doc{Signature: "addresses", Text: "Its frames' addresses, innermost first.", Example: exampleStack + "print(stack.addresses)"},
 		func(s *stackValue) (starlark.Value, error) {
 			return s.list(func(f symbolize.Frame) starlark.Value { return starlark.MakeUint64(f.Address) }), nil
@@ -68,8 +75,8 @@ func init() {
 	}, (*stackValue).Plain)
 }
 
-func newStackValue(names *stackNames, data []byte, user bool) (*stackValue, error) {
-	s := &stackValue{names: names, user: user, readAt: images.Now()}
+func newStackValue(names *stackNames, data []byte, user bool, since images.Time) (*stackValue, error) {
+	s := &stackValue{names: names, user: user, since: since, readAt: images.Now()}
 	if len(data) != s.headerSize()+8*compile.StackFrames {
 		return nil, fmt.Errorf("a stack of %d bytes is not one that bpfsh took", len(data))
 	}
@@ -84,7 +91,7 @@ func (s *stackValue) headerSize() int {
 	if s.user {
 		return 8 * compile.UserHeaderWords
 	}
-	return 8 * compile.KernelHeaderWords
+	return 0
 }
 
 // frames names the stack on first use, innermost first.
@@ -101,11 +108,9 @@ func (s *stackValue) frames() []symbolize.Frame {
 		s.named = s.names.symbolizer.User(int(words[0]), images.Time(words[1]), addresses)
 		return s.named
 	}
-	frames, err := s.names.symbolizer.Kernel(images.Time(words[0]), s.readAt, addresses)
+	frames, err := s.names.symbolizer.Kernel(s.since, s.readAt, addresses)
 	s.names.warn(err)
-	if s.named = frames; words[0]&compile.Interrupted == 0 {
-		s.named = symbolize.WithoutProbe(frames)
-	}
+	s.named = frames
 	return s.named
 }
 
@@ -138,17 +143,9 @@ func (s *stackValue) String() string { return s.join("\n") }
 // OneLine is the stack in a cell of a table.
 func (s *stackValue) OneLine() string { return s.join(" < ") }
 
-// identity leaves out which probe took a kernel stack.
-func (s *stackValue) identity() starlark.String {
-	if s.user {
-		return starlark.String(s.raw)
-	}
-	return starlark.String(s.raw[s.headerSize():])
-}
-
-func (s *stackValue) Hash() (uint32, error) { return s.identity().Hash() }
+func (s *stackValue) Hash() (uint32, error) { return starlark.String(s.raw).Hash() }
 func (s *stackValue) Truth() starlark.Bool  { return len(s.raw) > s.headerSize() }
 
 func (s *stackValue) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
-	return s.identity().CompareSameType(op, other.(*stackValue).identity(), depth)
+	return starlark.String(s.raw).CompareSameType(op, starlark.String(other.(*stackValue).raw), depth)
 }

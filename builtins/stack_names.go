@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
@@ -23,7 +24,6 @@ type stackNames struct {
 	history    *images.History
 	symbolizer *symbolize.Symbolizer
 	imageTimes *bpfmap.Map // nil until a probe takes user stacks
-	headers    []uint64    // one for each probe that takes kernel stacks
 	following  bool
 	overflows  int // already reported
 	warned     bool
@@ -41,15 +41,33 @@ func stackNamesOf(state *script.State) *stackNames {
 func (k probeKernel) StackDepth() int          { return perfevent.StackDepth() }
 func (k probeKernel) ImageTimes() assemble.Map { return stackNamesOf(k.state) }
 
-func (k probeKernel) KernelStackHeader(interrupted bool) uint64 {
-	names := stackNamesOf(k.state)
-	names.follow(false)
-	header := uint64(images.Now()) &^ compile.Interrupted
-	if interrupted {
-		header |= compile.Interrupted
+func (k probeKernel) FollowKernelCode() { stackNamesOf(k.state).follow(false) }
+
+func (k probeKernel) FrameRoles() assemble.Map {
+	// Beyond this many places that fire its hooks, a probe is only slower.
+	const places = 4096
+	spec := bpfmap.Spec{Type: ebpf.Hash, Name: "probe_frames", Key: bpfmap.Words(1), Value: bpfmap.Words(1), MaxEntries: places}
+	return &privateMap{runtime: k.runtime, spec: spec}
+}
+
+func (k probeKernel) Text(text string) assemble.Map {
+	row := make([]byte, len(text)/8*8+8)
+	copy(row, text)
+	m := k.runtime.newMap(ebpf.Array, "probe_text", len(row), 1)
+	m.rows, m.spec.Flags = [][]byte{row}, unix.BPF_F_RDONLY_PROG
+	return frozenMap{m}
+}
+
+// frozenMap is a private map whose contents the verifier can rely on.
+type frozenMap struct{ *privateMap }
+
+func (m frozenMap) Handle() (*ebpf.Map, error) {
+	isNew := m.made == nil
+	handle, err := m.privateMap.Handle()
+	if err == nil && isNew {
+		err = handle.Freeze()
 	}
-	names.headers = append(names.headers, header)
-	return header
+	return handle, err
 }
 
 func (n *stackNames) follow(processes bool) {

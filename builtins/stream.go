@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
@@ -110,6 +111,7 @@ type streamValue struct {
 	state    *script.State
 	name     string
 	stream   *stream.Stream
+	madeAt   images.Time
 	codec    *codec.Codec
 	block    []byte // unused room for the bytes of records
 	callback starlark.Callable
@@ -132,7 +134,7 @@ func newStream(call *api.Call) (_ starlark.Value, err error) {
 	if err := call.Unpack(&record, &size, &kind, &name); err != nil {
 		return nil, err
 	}
-	s := &streamValue{state: call.State, name: name, losses: newMapLosses(call, "stream", name)}
+	s := &streamValue{state: call.State, name: name, madeAt: images.Now(), losses: newMapLosses(call, "stream", name)}
 	s.Object = streamClass.Of(s)
 	if record != nil {
 		if s.codec, err = codecFor(call.State, record.BTF()); err != nil {
@@ -175,7 +177,7 @@ func (s *streamValue) decode(data []byte) (_ starlark.Value, err error) {
 		return starlark.Bytes(data), nil
 	}
 	if s.codec == nil {
-		if s.codec, err = codecFor(s.state, s.stream.Record()); err != nil {
+		if s.codec, err = codecSince(s.state, s.stream.Record(), s.madeAt); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,7 @@ type generator struct {
 	numbers  map[Fault]int
 	counters *struct{ assemble.Map } // set once the faults are known
 
-	stackHeader uint64 // of all this probe's kernel stacks, so that equal ones are equal memory
+	frameRoles, nameFormat assemble.Map // made for the first kernel stack that needs them
 }
 
 func (t *typer) generate(fn *starlark.Function) *Probe {

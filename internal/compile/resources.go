@@ -76,8 +76,7 @@ const (
 // The typedefs of values that only the compiler makes. A stack is addresses
 // from the innermost frame out, padded with zeros.
 const (
-	// KernelStackType is the time at which the probe was compiled, in one word,
-	// then StackFrames words.
+	// KernelStackType is StackFrames words.
 	KernelStackType = "bpfsh_kstack"
 	// UserStackType is the process id, then a time at which the process ran the
 	// same program (or 0), then StackFrames words.

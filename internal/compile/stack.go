@@ -13,29 +13,30 @@ import (
 
 // StackKernel is what the compiler asks in order to take stacks.
 type StackKernel interface {
+	// FollowKernelCode prepares to name the frames of kernel stacks.
+	FollowKernelCode()
 	// StackDepth is the most frames that the kernel gives.
 	StackDepth() int
-	// KernelStackHeader is the word that heads one probe's kernel stacks: the
-	// present time, with the bit Interrupted as given.
-	KernelStackHeader(interrupted bool) uint64
+	// FrameRoles is a hash map from a word to a word, private to the program.
+	FrameRoles() assemble.Map
+	// Text is a frozen array that holds a string.
+	Text(string) assemble.Map
 	// ImageTimes is a hash map, shared by all probes, from ImageKeyWords words
 	// that identify a process between two execs to when it was first seen.
 	ImageTimes() assemble.Map
 }
 
-// The words that come before the frames of a stack, and the size of a key of ImageTimes.
+// The words that come before the frames of a user stack, and the size of a key of ImageTimes.
 const (
-	KernelHeaderWords = 1
-	UserHeaderWords   = 2
-	ImageKeyWords     = 3
+	UserHeaderWords = 2
+	ImageKeyWords   = 3
 )
 
-// Interrupted is set in the header of a kernel stack that starts where the task
-// was stopped. Others may start with the frames of the probe itself.
-const Interrupted = 1
-
 func headerWords(class blobClass) int {
-	return map[blobClass]int{kernelStack: KernelHeaderWords, userStack: UserHeaderWords}[class]
+	if class == userStack {
+		return UserHeaderWords
+	}
+	return 0
 }
 
 func stackSize(class blobClass) int { return 8 * (headerWords(class) + StackFrames) }
@@ -43,8 +44,7 @@ func stackSize(class blobClass) int { return 8 * (headerWords(class) + StackFram
 // takenStacks are hidden variables for the stacks that a run has already taken.
 var takenStacks = map[blobClass]variable{kernelStack: {name: &syntax.Ident{}}, userStack: {name: &syntax.Ident{}}}
 
-// stack reuses a stack that every path to here has taken. A second kernel stack
-// could differ from it, as key or operand, in the frame of the probe itself.
+// stack reuses a stack that every path to here has taken.
 func (t *typer) stack(class blobClass) value {
 	stack, taken := t.variables[takenStacks[class]].(*blob)
 	if !taken {
@@ -62,37 +62,44 @@ func (t *typer) takeStack(class blobClass) *blob {
 	const userStackFlag = 1 << 8
 	var flags int64
 	var header []*scalar
-	var hasFrames *scalar // is not 0 if an empty stack would be a loss
+	hasFrames := literal(1) // is not 0 if an empty stack would be a loss
+	startsInProbe := false
 	if class == userStack {
 		flags, header = userStackFlag, []*scalar{t.processID(true).(*scalar), t.imageTime()}
 		hasFrames = header[1]
 	} else {
-		interrupted := false
-		hasFrames = literal(1)
+		t.then(func(*generator) { t.kernel.FollowKernelCode() })
 		switch t.target.Kind() {
 		case hook.Profile, hook.Software, hook.Hardware, hook.Uprobe, hook.Uretprobe, hook.USDT:
-			interrupted, hasFrames = true, literal(0) // perhaps in user mode
+			hasFrames = literal(0) // perhaps in user mode
+		case hook.Kprobe, hook.Kretprobe:
+		default:
+			startsInProbe = true
 		}
-		header = []*scalar{t.compute(unsigned64, func(g *generator) ir.Operand {
-			if g.stackHeader == 0 {
-				g.stackHeader = t.kernel.KernelStackHeader(interrupted)
-			}
-			return ir.Imm(int64(g.stackHeader))
-		})}
 	}
 	stack := newBlob(blobShape{class, stackSize(class)})
 	depth := min(t.kernel.StackDepth(), StackFrames)
-	t.then(func(g *generator) {
-		for i, word := range header {
-			g.Store(stack.address.Plus(8*int64(i)), 8, word.operand)
-		}
-		frames := stack.address.Plus(8 * int64(len(header)))
+	take := func(g *generator, frames ir.Operand) {
 		size := g.Call("get_stack", g.Context(), frames, ir.Imm(8*StackFrames), ir.Imm(flags)) // it pads with zeros
 		g.expect(size, asm.JSGE, ir.Imm(0), "a stack was lost: the kernel could not walk it")
 		g.Unless(size, asm.JNE, ir.Imm(0), func() {
 			g.expect(hasFrames.operand, asm.JEq, ir.Imm(0), "a stack was lost: this kernel gives no frames at this hook")
 		})
 		g.expect(size, asm.JSLT, ir.Imm(8*int64(depth)), fmt.Sprintf("a stack lost its outer frames, beyond the first %d", depth))
+	}
+	t.then(func(g *generator) {
+		for i, word := range header {
+			g.Store(stack.address.Plus(8*int64(i)), 8, word.operand)
+		}
+		frames := stack.address.Plus(8 * int64(len(header)))
+		if startsInProbe {
+			g.withoutProbe(frames, func(into ir.Operand) { take(g, into) })
+		} else {
+			take(g, frames)
+		}
+		if kind := t.target.Kind(); class == kernelStack && (kind == hook.Kprobe || kind == hook.Fentry || kind == hook.Fexit) {
+			g.startAtEntry(frames)
+		}
 	})
 	return stack
 }

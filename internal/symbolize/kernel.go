@@ -2,7 +2,6 @@ package symbolize
 
 import (
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,23 +31,6 @@ func (s *Symbolizer) Kernel(from, to images.Time, addresses []uint64) (frames []
 	}
 	return frames, err
 }
-
-// WithoutProbe drops the innermost frames that only lead from a hook to the
-// probe that took the stack.
-func WithoutProbe(frames []Frame) []Frame {
-	first := 0
-	for i, frame := range frames {
-		dispatches := func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) }
-		if frame.Module == bpfModule || slices.ContainsFunc(dispatchers, dispatches) {
-			first = i + 1
-		} else if frame.Function != "" {
-			break
-		}
-	}
-	return frames[first:]
-}
-
-var dispatchers = []string{"bpf_trace_run", "__bpf_trace_", "__traceiter_", "perf_trace_", "bpf_get_stack", "bpf_loop"}
 
 // kernelSymbol returns the zero Symbol unless only one can have been at site between two times.
 func (s *Symbolizer) kernelSymbol(site uint64, from, to images.Time) (none kallsyms.Symbol, _ error) {

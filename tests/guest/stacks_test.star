@@ -32,3 +32,14 @@ def test_a_kernel_thread_has_no_user_stack_to_lose():
     link = attach("rawtracepoint:sched_switch", on_switch)
     sleep(0.05)
     assert.eq((set([len(stack.symbols) for stack in seen]), link.errors), (set([0]), {}))
+
+def test_every_hook_on_a_function_gives_one_stack():
+    seen, worker = maps.hash(), bench.syscall("getuid")
+
+    def count(ctx):
+        seen[current.kstack] += 1
+
+    for kind in ["fentry", "fentry", "fexit", "kprobe"]:
+        attach(kind + ":from_kuid_munged", count, pid = worker.pid)
+    worker.run(10)
+    assert.eq([(stack.symbols[0], calls) for stack, calls in seen.items()], [("from_kuid_munged", 40)])
