@@ -21,12 +21,13 @@ import (
 // compiledRuntime owns the private maps of a compiled function, and its counts
 // of faults, which outlast them.
 type compiledRuntime struct {
-	state    *script.State
-	faults   []compile.Fault
-	counters *privateMap
-	maps     []*bpfmap.Map
-	programs int
-	printers map[uint64]probePrinter
+	state      *script.State
+	faults     []compile.Fault
+	counters   *privateMap
+	wideResult *privateMap
+	maps       []*bpfmap.Map
+	programs   int
+	printers   map[uint64]probePrinter
 
 	counts, seen []uint64
 	readErr      error

@@ -4,9 +4,12 @@
 package aggmap
 
 import (
+	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -60,6 +63,22 @@ func (a *Aggregation) NoteAmount(signed bool) {
 	if signed && a.control != nil {
 		a.controlWord(aggregate.SignedOffset).Store(1)
 	}
+}
+
+// CheckSignable fails if a counter holds a total that would read as negative
+// once a probe may subtract from it.
+func (a *Aggregation) CheckSignable() error {
+	if a.layout.Kind != aggregate.Counter || a.signed {
+		return nil
+	}
+	return a.each(context.Background(), func(_, cells []byte) error {
+		for cell := range slices.Chunk(cells, a.layout.CellSize()) {
+			if binary.NativeEndian.Uint64(cell[aggregate.ValueOffset:]) >= aggregate.SignBit {
+				return errors.New("this amount may be negative, and the counter already holds 2^63 or more, which leaves no bit for a sign; drain it first, or use maps.stats()")
+			}
+		}
+		return nil
+	})
 }
 
 // Control returns the one-slot array that holds the epoch and the lost count.
