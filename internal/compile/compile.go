@@ -52,6 +52,8 @@ type Kernel interface {
 	Counters(words int) assemble.Map
 	Scratch(size, slots int) assemble.Map
 	Table(rows [][]byte) assemble.Map
+	// WideResult is two words, for a result beyond the 32 bits that the kernel hands back.
+	WideResult() assemble.Map
 }
 
 // Target is the hook, or the hooks of one kind, that a probe is compiled for.

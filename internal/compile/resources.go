@@ -28,6 +28,8 @@ type Aggregation interface {
 	Storage(key btf.Type) (Cells, error)
 	// NoteAmount tells a counter whether an amount may be negative.
 	NoteAmount(signed bool)
+	// CheckSignable fails if a counter's totals are too large to be read as signed.
+	CheckSignable() error
 }
 
 // Cells is where an aggregation keeps its values.
