@@ -114,6 +114,7 @@ type workloadValue struct {
 
 func (w *workloadValue) own(call *api.Call) *workloadValue {
 	w.Object = workloadClass.Of(w)
+	_ = keepWatcher(call.State) // or each run of a command would start one, and report a failure
 	call.Own(w)
 	return w
 }

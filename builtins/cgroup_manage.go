@@ -1,12 +1,14 @@
 package builtins
 
 import (
+	"errors"
 	"fmt"
 
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
+	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
 
@@ -14,7 +16,15 @@ const cgroupExample = `group = cgroup.create("example-%d" % os.pid)
 `
 
 // createdCgroups are those that the script may remove, by id.
-type createdCgroups map[uint64]*cgroup.Created
+type createdCgroups map[uint64]*createdCgroup
+
+// createdCgroup is one that the watcher removes if the session cannot.
+type createdCgroup struct {
+	*cgroup.Created
+	note *watcher.Note
+}
+
+func (c *createdCgroup) Close() error { return errors.Join(c.Created.Close(), c.note.Close()) }
 
 func cgroupsCreatedBy(state *script.State) createdCgroups {
 	return script.Shared(state, func() createdCgroups { return createdCgroups{} })
@@ -23,8 +33,8 @@ func cgroupsCreatedBy(state *script.State) createdCgroups {
 func init() {
 	cgroupModule.Func(api.Doc{
 		Signature: "create(name, parent=None)",
-		Text: "Makes a cgroup, under the root by default, which is removed when the script or the test ends. " +
-			"One that a killed bpfsh left empty is replaced; any other of that name is an error.",
+		Text: "Makes a cgroup, under the root by default, which is removed when the script or the test ends, even by `kill -9`. " +
+			"If the name is taken, that is an error, unless by an empty cgroup of a bpfsh that has ended.",
 		Example: cgroupExample + `print(cgroup.create("child", parent = group).path)`,
 	}, createCgroup)
 	cgroupModule.Func(api.Doc{
@@ -73,7 +83,7 @@ func init() {
 		if !ok {
 			return nil, fmt.Errorf("this script did not make the cgroup %s, so it may not remove it", c.group.Path)
 		}
-		if err := created.Close(); err != nil { // it stays owned, for another try at the end
+		if err := created.Created.Close(); err != nil { // it stays owned, for another try at the end
 			return nil, err
 		}
 		return nil, call.Release(created)
@@ -90,13 +100,35 @@ func createCgroup(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	created, err := parent.Create(name)
+	if err := keepWatcher(call.State); err != nil {
+		return nil, err
+	}
+	created, err := createWatched(parent.Cgroup, name)
 	if err != nil {
 		return nil, err
 	}
 	call.Own(created)
 	cgroupsCreatedBy(call.State)[created.ID] = created
 	return newCgroupValue(created.Cgroup), nil
+}
+
+func createWatched(parent *cgroup.Cgroup, name string) (*createdCgroup, error) {
+	if remains, possible := parent.RemainsOf(name); possible {
+		intent, err := watcher.NoteCgroup(remains)
+		if err != nil {
+			return nil, err
+		}
+		defer intent.Close()
+	}
+	created, err := parent.Create(name)
+	if err != nil {
+		return nil, err
+	}
+	note, err := watcher.NoteCgroup(created.Remains())
+	if err != nil {
+		return nil, errors.Join(err, created.Close())
+	}
+	return &createdCgroup{created, note}, nil
 }
 
 func findCgroups(call *api.Call) (starlark.Value, error) {

@@ -96,6 +96,7 @@ func openPerfCounter(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	startWatcherUnseen(call.State)
 	c := &perfCounterValue{}
 	c.Object = perfCounterClass.Of(c)
 	if c.counter, err = event.Count(scope); err != nil {

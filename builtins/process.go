@@ -21,9 +21,8 @@ import (
 
 var childClass = api.NewClass[*childValue](api.Doc{
 	Signature: "child",
-	Text: "A process made by `spawn` or `run`. It and its descendants are killed when the script or the test ends, even by `kill -9`. " +
-		"A child whose input is the terminal shares bpfsh's process group, so Ctrl-C reaches it; " +
-		"of its descendants, those that outlive their parent or a `kill -9` of bpfsh are left.",
+	Text: "A process made by `spawn` or `run`. It and its descendants, daemons too, are killed when the script or the test ends, " +
+		"even by `kill -9`. A child whose input is the terminal shares bpfsh's process group, so Ctrl-C reaches it.",
 	Example: "child = spawn([\"true\"])\nprint(child.pid, child.wait().status)",
 })
 
@@ -92,7 +91,7 @@ func init() {
 	})
 	childClass.Method(api.Doc{
 		Signature: "kill()",
-		Text:      "Ends the child and its descendants with SIGKILL, and waits until it has gone.",
+		Text:      "Ends the child and its descendants with SIGKILL, and waits until they have gone.",
 		Example:   "child = spawn([\"sleep\", \"60\"]).start()\nchild.kill()\nprint(child.status, child.signal)",
 	}, func(c *childValue, call *api.Call) (starlark.Value, error) {
 		if err := call.Unpack(); err != nil {
@@ -114,7 +113,7 @@ func runChild(call *api.Call) (starlark.Value, error) {
 	}
 	if err := child.wait(call, check); err != nil {
 		// The script gets no value to end the child with.
-		return nil, errors.Join(err, call.Release(child))
+		return nil, errors.Join(err, child.process.Kill(), call.Release(child))
 	}
 	return child, nil
 }
@@ -126,8 +125,8 @@ type childValue struct {
 	stdout, stderr *capturedOutput
 }
 
-func (c *childValue) Stop() error  { return c.process.Kill() }
-func (c *childValue) Close() error { return c.process.Close() }
+func (c *childValue) Stop() error  { return c.process.Stop() }
+func (c *childValue) Close() error { return c.process.Release() }
 
 func (c *childValue) String() string {
 	state := "running"
@@ -204,13 +203,17 @@ func (a *childArgs) spawn(call *api.Call, hold bool) (*childValue, error) {
 		child.stdout, child.stderr = new(capturedOutput), new(capturedOutput)
 		options.Stdin, options.Stdout, options.Stderr = nil, child.stdout, child.stderr
 	}
-	var err error
+	err := keepWatcher(call.State)
+	if err != nil {
+		return nil, err
+	}
 	if child.process, err = process.Spawn(options); err != nil {
 		return nil, err
 	}
 	if err := a.place(child.process); err != nil {
 		return nil, errors.Join(err, child.Close())
 	}
+	followDescendants(call.State, child.process.Mark)
 	call.Own(child)
 	return child, nil
 }

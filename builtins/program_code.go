@@ -108,6 +108,7 @@ func programLoader(state *script.State) *loader.Loader {
 // program that is loaded already, unchanged, the result is a second handle on
 // it. An empty name means the name of the main function.
 func loadPart(call *api.Call, part codePart, target loader.Target, name string) (*programValue, error) {
+	startWatcherUnseen(call.State)
 	program, err := part.load(call, target, name)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/kernel/structops"
+	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
 
@@ -33,6 +34,7 @@ type structOpsValue struct {
 	api.Object
 	table        *structops.Table
 	registration *structops.Registration
+	note         *watcher.Note // nil where the kernel itself ends the table with bpfsh
 	hooks        []hook.Hook
 	programs     []*programValue
 }
@@ -40,7 +42,7 @@ type structOpsValue struct {
 var _ script.Producer = (*structOpsValue)(nil)
 
 func (s *structOpsValue) Stop() error  { return s.registration.Close() }
-func (s *structOpsValue) Close() error { return s.registration.Close() }
+func (s *structOpsValue) Close() error { return errors.Join(s.Stop(), s.note.Close()) }
 
 func (s *structOpsValue) String() string {
 	return fmt.Sprintf("<link struct_ops:%s, id %d>", s.table.Type.Name, s.registration.ID)
@@ -50,8 +52,7 @@ func init() {
 	globals.Func(api.Doc{
 		Signature: "struct_ops(type_name, members)",
 		Text: "Registers a kernel table of operations, such as \"tcp_congestion_ops\", and returns a link. `members` maps each function " +
-			"member to code, whose context holds the arguments as 64-bit words, and each other member to its value. " +
-			"Before Linux 6.4, `kill -9` leaves the table registered: remove it with `bpftool struct_ops unregister id ID`.",
+			"member to code, whose context holds the arguments as 64-bit words, and each other member to its value.",
 		Example: exampleStructOps + "print(link.hooks)",
 		Test:    "guest",
 	}, registerStructOps)
@@ -120,7 +121,7 @@ func registerStructOps(call *api.Call) (starlark.Value, error) {
 		for _, p := range s.programs {
 			err = errors.Join(err, call.Release(p))
 		}
-		return nil, err
+		return nil, errors.Join(err, s.note.Close())
 	}
 	call.Own(s)
 	return s, nil
@@ -149,7 +150,12 @@ func (s *structOpsValue) register(call *api.Call, members *starlark.Dict) (err e
 			name = text
 		}
 	}
-	s.registration, err = s.table.Register(assemble.Identifier(name), ops)
+	s.registration, err = s.table.Register(assemble.Identifier(name), ops, func(id uint32) (err error) {
+		if err = keepWatcher(call.State); err == nil {
+			s.note, err = watcher.NoteTable(id)
+		}
+		return err
+	})
 	return err
 }
 

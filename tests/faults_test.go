@@ -14,6 +14,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
 	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
 )
 
@@ -80,18 +81,19 @@ func expectNothingLeft(t *testing.T, flags []string, code string, end func(*dial
 	d := pipedDialogue(t, append(flags, "-e", busyScript+code, name)...)
 	d.expect("child ")
 	child, remaining := d.expect("\n"), heldObjects(t, d.cmd.Process.Pid)
+	cgroupRemains := func() bool {
+		_, err := cgroup.Open(name)
+		return err == nil
+	}
+	if !cgroupRemains() {
+		t.Fatalf("there is no cgroup %s", name)
+	}
 	d.send("\n")
 	end(d)
-	for deadline := time.Now().Add(dialoguePatience); isRunning(child) || remaining() != nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(dialoguePatience); isRunning(child) || cgroupRemains() || remaining() != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("%q remain; the child runs: %t", remaining(), isRunning(child))
+			t.Fatalf("%q remain; the child runs: %t; the cgroup remains: %t", remaining(), isRunning(child), cgroupRemains())
 		}
-	}
-	// Only SIGKILL leaves the cgroup, and the next run takes it over.
-	killed := d.cmd.ProcessState.ExitCode() == -1
-	output, err := exec.Command(bpfsh, "-e", "print(not catch(lambda: cgroup.open(argv[1]))[1])\ncgroup.create(argv[1])", name).CombinedOutput()
-	if err != nil || !strings.EqualFold(string(output), fmt.Sprintln(killed)) {
-		t.Errorf("the cgroup remains: %s, want %t (%v)", output, killed, err)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/builtins"
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/process"
 	"github.com/bpfsh/bpfsh/internal/repl"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/runtime"
@@ -165,6 +166,7 @@ func withSession(ctx context.Context, options runtime.Options, use func(*runtime
 func openSession(options runtime.Options) (*runtime.Session, error) {
 	options.Library, options.KernelBTF = builtins.Library(), common.btf
 	options.Stdout, options.Stderr = cmp.Or[io.Writer](options.Stdout, os.Stdout), cmp.Or[io.Writer](options.Stderr, os.Stderr)
+	process.SoleSpawner = true
 	session, err := runtime.New(options)
 	foreground.session.Store(session)
 	return session, err

@@ -52,6 +52,12 @@ func (s *State) own(entry *owned) {
 	s.resources = append(s.resources, entry)
 }
 
+// OwnAnew is Own for a resource that may be owned already, and makes it the newest.
+func (s *State) OwnAnew(resource io.Closer) {
+	s.disown(resource)
+	s.Own(resource)
+}
+
 // OwnForSession is Own for what is closed last, whichever scope first needs it.
 func (s *State) OwnForSession(resource io.Closer) {
 	s.owning.Lock()

@@ -22,13 +22,27 @@ const patience = 2 * time.Second
 type Created struct {
 	*Cgroup
 	parent *Cgroup
+	maker  owner
+}
+
+func checkName(name string) error {
+	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\n\x00") {
+		return fmt.Errorf("%q is not the name of one cgroup; to nest them, make each level and pass it as parent=", name)
+	}
+	return nil
+}
+
+// lock, on a parent's directory, keeps one process from removing a leftover that
+// another has just replaced. Closing the directory unlocks it.
+func lock(dir *os.File) error {
+	return retry(unix.EWOULDBLOCK, func() error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) })
 }
 
 // Create makes a child. It replaces one of that name only if a bpfsh that has
 // since ended made it, and nothing in it is in use.
 func (c *Cgroup) Create(name string) (*Created, error) {
-	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\n\x00") {
-		return nil, fmt.Errorf("%q is not the name of one cgroup; to nest them, make each level and pass it as parent=", name)
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
 	dir, err := c.File()
 	if err != nil {
@@ -37,8 +51,7 @@ func (c *Cgroup) Create(name string) (*Created, error) {
 	defer dir.Close()
 	mkdir := func() error { return unix.Mkdirat(int(dir.Fd()), name, 0o755) }
 	if err = mkdir(); errors.Is(err, fs.ErrExist) {
-		// The lock keeps a second run from removing what the first has just made again.
-		if err := retry(unix.EWOULDBLOCK, func() error { return unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) }); err != nil {
+		if err := lock(dir); err != nil {
 			return nil, fmt.Errorf("cgroup %s exists, and its parent cannot be locked to replace it: %w", path.Join(c.Path, name), err)
 		}
 		if err := c.removeLeftover(name); err != nil {
@@ -59,12 +72,14 @@ func (c *Cgroup) Create(name string) (*Created, error) {
 		return nil, err
 	}
 	child.mark(thisProcess())
-	return &Created{child, c}, nil
+	return &Created{child, c, thisProcess()}, nil
 }
 
 func (c *Cgroup) removeLeftover(name string) error {
-	old, err := c.Open(path.Join(c.Dir, name))
-	if err != nil {
+	old, err := c.child(name)
+	if vanished(err) { // its maker's watcher was first
+		return nil
+	} else if err != nil {
 		return err
 	}
 	switch o, marked := old.owner(); {
@@ -75,7 +90,7 @@ func (c *Cgroup) removeLeftover(name string) error {
 	case !o.ended():
 		return fmt.Errorf("cgroup %s belongs to another bpfsh (pid %d in %s); choose another name, or if that has ended: rmdir %s", old.Path, o.pid, o.namespace, old.Dir)
 	}
-	if err := old.removeTree(nil); err != nil {
+	if err := old.removeTree(thisProcess(), nil); err != nil {
 		return fmt.Errorf("an earlier run left the cgroup %s, which cannot be replaced: %w", old.Path, err)
 	}
 	return nil
@@ -87,15 +102,15 @@ func (c *Created) Close() error {
 	if now, err := c.parent.child(path.Base(c.Path)); vanished(err) || err == nil && now.ID != c.ID {
 		return nil // what is there now is not ours
 	}
-	if err := c.removeTree(c.parent); err != nil {
+	if err := c.removeTree(c.maker, c.parent); err != nil {
 		return fmt.Errorf("cannot remove the cgroup %s: %w", c.Path, err)
 	}
 	return nil
 }
 
 // removeTree removes nothing if it finds a part in use. With a refuge, processes
-// in this process's own cgroups do not count as a use, and are moved there.
-func (c *Cgroup) removeTree(refuge *Cgroup) error {
+// in the remover's own cgroups do not count as a use, and are moved there.
+func (c *Cgroup) removeTree(remover owner, refuge *Cgroup) error {
 	return retry(unix.EBUSY, func() error {
 		all, err := c.subtree()
 		if err != nil {
@@ -104,14 +119,14 @@ func (c *Cgroup) removeTree(refuge *Cgroup) error {
 		var strays []int
 		for _, group := range all {
 			o, marked := group.owner()
-			if marked && o != thisProcess() && !o.ended() {
+			if marked && o != remover && !o.ended() {
 				return fmt.Errorf("%s belongs to another bpfsh (pid %d)", group.Path, o.pid)
 			}
-			if refuge == nil && o == thisProcess() {
+			if refuge == nil && o == remover {
 				return fmt.Errorf("this script has made %s in it", group.Path)
 			}
 			pids := group.processes()
-			if len(pids) > 0 && (refuge == nil || group != c && o != thisProcess()) {
+			if len(pids) > 0 && (refuge == nil || group != c && o != remover) {
 				return fmt.Errorf("process %d is in %s: %w", pids[0], group.Path, unix.EBUSY)
 			}
 			strays = append(strays, pids...)

@@ -57,10 +57,17 @@ func (o owner) ended() bool {
 	return err == nil && started != o.started
 }
 
+func (o owner) String() string { return fmt.Sprint(o.pid, " ", o.started, " ", o.namespace) }
+
+func parseOwner(text string) (o owner, valid bool) {
+	_, err := fmt.Sscan(text, &o.pid, &o.started, &o.namespace)
+	return o, err == nil && o.pid > 0
+}
+
 // mark is a courtesy to later runs: without one, they leave the cgroup alone.
 func (c *Cgroup) mark(o owner) {
 	for _, attribute := range ownerAttributes {
-		if unix.Setxattr(c.Dir, attribute, fmt.Append(nil, o.pid, " ", o.started, " ", o.namespace), 0) == nil {
+		if unix.Setxattr(c.Dir, attribute, []byte(o.String()), 0) == nil {
 			return
 		}
 	}
@@ -70,8 +77,7 @@ func (c *Cgroup) owner() (o owner, marked bool) {
 	var text [128]byte
 	for _, attribute := range ownerAttributes {
 		if n, err := unix.Getxattr(c.Dir, attribute, text[:]); err == nil {
-			_, err := fmt.Sscan(string(text[:n]), &o.pid, &o.started, &o.namespace)
-			return o, err == nil && o.pid > 0
+			return parseOwner(string(text[:n]))
 		}
 	}
 	return o, false

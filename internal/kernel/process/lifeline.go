@@ -1,14 +1,6 @@
 package process
 
-import (
-	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // A lifeline is both ends of a pipe, each set to send SIGKILL to a process or
 // a process group when the other closes, as happens however bpfsh ends. Unlike
@@ -37,26 +29,4 @@ func (l *lifeline) cut() {
 		unix.Close(fd)
 	}
 	*l = nil
-}
-
-// killDescendants is for a child with no process group of its own. Each process
-// is stopped before its children are listed, so that it neither makes more nor
-// frees their ids.
-func killDescendants(pid int) {
-	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
-		return // this /proc shows another PID namespace
-	}
-	if unix.Kill(pid, unix.SIGSTOP) != nil {
-		return
-	}
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
-		for field := range strings.FieldsSeq(string(text)) {
-			if child, err := strconv.Atoi(field); err == nil {
-				killDescendants(child)
-				_ = unix.Kill(child, unix.SIGKILL)
-			}
-		}
-	}
 }

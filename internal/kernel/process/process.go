@@ -14,11 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
-)
 
-// killPatience bounds the wait for a killed child, which may be stuck in an
-// uninterruptible sleep.
-const killPatience = 5 * time.Second
+	"github.com/bpfsh/bpfsh/internal/kernel/lineage"
+	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
+)
 
 // Options describe a child.
 type Options struct {
@@ -37,6 +36,8 @@ type Options struct {
 // Child is a process that Spawn made. Its methods are for one goroutine.
 type Child struct {
 	Pid int
+	// Mark is what the child and its descendants bear.
+	Mark lineage.Mark
 
 	// ownGroup is false for a child that reads the terminal, which only the
 	// foreground process group may do.
@@ -46,6 +47,7 @@ type Child struct {
 	done     chan struct{}
 	relays   []*relay
 	status   Status
+	watcher  *watcher.Lease
 
 	mutex    sync.Mutex // held while reaping, so that no signal goes to a reused pid
 	reaped   bool
@@ -89,14 +91,20 @@ func Spawn(options Options) (*Child, error) {
 		stops:    make(chan syscall.Signal, 1),
 		done:     make(chan struct{}),
 	}
+	if c.watcher, err = watcher.Hold(); err != nil {
+		return nil, fmt.Errorf("cannot run %q: %w", options.Argv[0], err)
+	}
 	if err := c.launch(path, options); err != nil {
-		c.closeRelays()
+		c.letGo()
 		return nil, fmt.Errorf("cannot run %q: %w", options.Argv[0], err)
 	}
 	c.lifeline, err = newLifeline(c.target())
 	go c.reap()
 	if err == nil && c.held {
 		err = c.awaitExec()
+	}
+	if err == nil && !options.Hold {
+		err = c.Start()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot run %q: %w", options.Argv[0], err), c.Close())
@@ -133,13 +141,15 @@ func (c *Child) launch(path string, options Options) (err error) {
 	for _, file := range options.ExtraFiles {
 		files = append(files, file.Fd())
 	}
-	err = onParentThread(func() (err error) {
-		c.Pid, err = syscall.ForkExec(path, options.Argv, &syscall.ProcAttr{
-			Env:   options.Env,
-			Files: files,
-			Sys:   &syscall.SysProcAttr{Ptrace: c.held, Setpgid: c.ownGroup, Pdeathsig: syscall.SIGKILL},
+	err = onParentThread(func() error {
+		return c.forkMarked(path, func() (err error) {
+			c.Pid, err = syscall.ForkExec(path, options.Argv, &syscall.ProcAttr{
+				Env:   options.Env,
+				Files: files,
+				Sys:   &syscall.SysProcAttr{Ptrace: c.held, Setpgid: c.ownGroup, Pdeathsig: syscall.SIGKILL},
+			})
+			return err
 		})
-		return err
 	})
 	switch {
 	case c.held && errors.Is(err, syscall.EPERM):
@@ -236,13 +246,27 @@ func (c *Child) Pin(cpus []int) error {
 	return nil
 }
 
-// Kill ends the child and its descendants, and waits for it.
+// Kill ends the child and all its descendants, and waits for them.
 func (c *Child) Kill() error {
+	neverRan := c.held
+	if err := c.Stop(); err != nil || neverRan {
+		return err
+	}
+	self, err := lineage.Self()
+	if err != nil {
+		return err
+	}
+	return lineage.EndMarked(self, func(mark lineage.Mark) bool { return mark == c.Mark })
+}
+
+// Stop is Kill without the search for orphans that have left the child's group.
+func (c *Child) Stop() error {
 	var err error
+	var tree lineage.Killed
 	c.mutex.Lock()
 	if !c.reaped {
-		if !c.ownGroup {
-			killDescendants(c.Pid)
+		if !c.held {
+			tree = lineage.EndTree(c.Pid)
 		}
 		_ = unix.Kill(c.target(), unix.SIGKILL) // the child may have left its group
 		err = unix.Kill(c.Pid, unix.SIGKILL)
@@ -255,13 +279,13 @@ func (c *Child) Kill() error {
 	c.held = false
 	select {
 	case <-c.done:
-		return nil
-	case <-time.After(killPatience):
-		return fmt.Errorf("process %d was killed but has not ended after %s", c.Pid, killPatience)
+		return tree.Wait()
+	case <-time.After(lineage.Patience):
+		return fmt.Errorf("process %d was killed but has not ended after %s", c.Pid, lineage.Patience)
 	}
 }
 
-// Gone reports whether the child has ended and left nothing for Close to end.
+// Gone reports whether the child has ended and left nothing for Release to end.
 func (c *Child) Gone() bool {
 	if _, ended := c.Status(); !ended {
 		return false
@@ -276,11 +300,18 @@ func (c *Child) Gone() bool {
 
 // Close kills what remains of the child and stops relaying its output.
 func (c *Child) Close() error {
-	defer c.closeRelays()
+	defer c.letGo()
 	return c.Kill()
 }
 
-func (c *Child) closeRelays() {
+// Release is Close for a caller that ends whatever bears the child's Mark.
+func (c *Child) Release() error {
+	defer c.letGo()
+	return c.Stop()
+}
+
+func (c *Child) letGo() {
+	c.watcher.Close()
 	for _, r := range c.relays {
 		r.close()
 	}

@@ -22,8 +22,9 @@ type Registration struct {
 }
 
 // Register hands the kernel a table, given as the bytes of its struct with a
-// program's descriptor in the place of each function.
-func (t *Table) Register(name string, ops []byte) (*Registration, error) {
+// program's descriptor in the place of each function. Where the kernel has no
+// link to end it with this process, unlinked is called first with its ID.
+func (t *Table) Register(name string, ops []byte, unlinked func(id uint32) error) (*Registration, error) {
 	spec := &ebpf.MapSpec{
 		Name: name, Type: ebpf.StructOpsMap, MaxEntries: 1, Flags: unix.BPF_F_LINK,
 		KeySize: 4, Key: &btf.Int{Name: "int", Size: 4, Encoding: btf.Signed},
@@ -42,6 +43,11 @@ func (t *Table) Register(name string, ops []byte) (*Registration, error) {
 	if err == nil {
 		id, _ := info.ID()
 		r.ID = uint32(id)
+	}
+	if err == nil && spec.Flags == 0 {
+		err = unlinked(r.ID)
+	}
+	if err == nil {
 		value := make([]byte, t.wrapper.Size)
 		copy(value[t.offset:], ops)
 		err = table.Put(uint32(0), value) // without a link, this registers it
@@ -69,8 +75,17 @@ func (t *Table) explain(err error) error {
 	return errno.Explain(err, "register the "+name)
 }
 
-// Linked reports whether the kernel unregisters the table however bpfsh ends.
-func (r *Registration) Linked() bool { return r.link != nil }
+// Unregister removes a table that another process registered without a link.
+func Unregister(id uint32) error {
+	table, err := ebpf.NewMapFromID(ebpf.MapID(id))
+	if err != nil {
+		return err
+	}
+	if table.Type() != ebpf.StructOpsMap {
+		return table.Close()
+	}
+	return (&Registration{ID: id, table: table}).Close()
+}
 
 // Close unregisters the table. Whatever uses it already goes on using it.
 func (r *Registration) Close() (err error) {

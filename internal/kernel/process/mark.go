@@ -1,0 +1,43 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/kernel/lineage"
+)
+
+// SoleSpawner is set by a program in which nothing else forks while Spawn does.
+// Its children then inherit their marks. In any other program a stranger could
+// inherit one too, so there a child is held for a moment to be marked.
+var SoleSpawner bool
+
+// forkMarked calls fork, which heeds c.held and sets c.Pid, so that the child
+// has its mark before it can fork in turn.
+func (c *Child) forkMarked(path string, fork func() error) (err error) {
+	if c.Mark, err = lineage.NewMark(); err != nil {
+		return err
+	}
+	if SoleSpawner {
+		return c.Mark.Bequeath(fork)
+	}
+	mustHold := c.held
+	c.held = mustHold || keepsPrivileges(path)
+	if err = fork(); c.held && !mustHold && errors.Is(err, syscall.EPERM) {
+		c.held = false
+		err = fork()
+	}
+	if err == nil {
+		_ = c.Mark.Put(c.Pid) // refused for a set-user-ID program, which then has only its tree and its group
+	}
+	return err
+}
+
+// keepsPrivileges reports whether a program gets the same ones when it is held.
+func keepsPrivileges(path string) bool {
+	_, noCapabilities := unix.Getxattr(path, "security.capability", nil)
+	return checkHoldable(path) == nil && (os.Geteuid() == 0 || noCapabilities != nil)
+}
