@@ -20,8 +20,8 @@ func (k probeKernel) WideResult() assemble.Map {
 	return k.runtime.wideResult
 }
 
-// WholeResult calls run, and restores the bits that the kernel cut from its result.
-func (r *compiledRuntime) WholeResult(run func() (int32, error)) (starlark.Int, error) {
+// wholeResult calls run, and restores the bits that the kernel cut from its result.
+func (r *compiledRuntime) wholeResult(run func() (int32, error)) (starlark.Int, error) {
 	if r.wideResult == nil || r.wideResult.made == nil {
 		result, err := run()
 		return starlark.MakeInt(int(result)), err

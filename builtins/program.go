@@ -181,7 +181,7 @@ func init() {
 	declareProgramMethod(api.Doc{
 		Signature: "run(args=[], cpu=None)",
 		Text: "Has the kernel run a raw tracepoint program once, on `cpu` if given. `args` are up to twelve 64-bit ints, and those " +
-			"left out are zero. The kernel hands back only the low 32 bits of R0, which this returns as a signed int.",
+			"left out are zero. It returns a function's result, or for instructions the low 32 bits of R0 as a signed int.",
 		Example: "print(prog.run([-8], cpu = kernel.cpus[0]))",
 	}, runProgram)
 	declareProgramMethod(api.Doc{
@@ -281,6 +281,10 @@ func runProgram(p *programValue, call *api.Call) (starlark.Value, error) {
 			return nil, fmt.Errorf("a raw tracepoint has at most %d arguments", loader.MostArgs)
 		}
 	}
-	result, err := p.program.TestRun(words, cpu)
+	run := func() (int32, error) { return p.program.TestRun(words, cpu) }
+	if compiled, ok := p.runtime.(*compiledRuntime); ok {
+		return compiled.wholeResult(run)
+	}
+	result, err := run()
 	return starlark.MakeInt(int(result)), err
 }

@@ -48,9 +48,13 @@ def test_bitwise_operations():
 
 def test_one_operand_and_constants():
     for type in EDGES:
-        for operation in [lambda x, _: -x, lambda x, _: ~x, lambda x, _: x // -1, lambda x, _: x // -3, lambda x, _: x * -1, lambda x, _: x - 1]:
+        for operation in [lambda x, _: -x, lambda x, _: ~x, lambda x, _: x // -1, lambda x, _: x // -3, lambda x, _: x - 1]:
             check_edges(operation, type, "s64", False)
-        for operation in [lambda x, _: x * 1000, lambda x, _: x << 1, lambda x, _: x << 64, lambda x, _: x // (1 << 63), lambda x, _: x + 1]:
+        for factor in [-1, -2, -3037000500, MIN]:
+            check_edges(lambda x, _: factor * x, type, "s64", False)
+        for factor in [2, (1 << 32) - 1, 3037000500, MAX, TOP]:
+            check_edges(lambda x, _: x * factor, type, "s64", type == "u64")
+        for operation in [lambda x, _: x << 1, lambda x, _: x << 64, lambda x, _: x // (1 << 63), lambda x, _: x + 1]:
             check_edges(operation, type, "s64", type == "u64")
         check_edges(lambda x, _: abs(x), type, "s64", True)
 
@@ -176,3 +180,20 @@ def test_masking_a_value_in_place():
     assert.eq((flags.value, clearing.errors), (MAX, {}))
     keeping.run(args = [TOP])
     only_fault(keeping, "cut to fit", 1)
+
+def test_a_counter_too_large_for_a_sign_refuses_to_take_one():
+    total = maps.counter()
+    load_probe(lambda ctx: total["key"].add(ctx.arg0)).run(args = [MAX + 1])
+    subtract = lambda: load_probe(lambda ctx: total["key"].add(-1))
+    assert.fails(subtract, "no bit for a sign")
+    assert.eq(total.drain()["key"], MAX + 1)
+    subtract().run()
+    assert.eq(total["key"], -1)
+
+def test_run_gives_the_whole_result():
+    prog = load_probe(lambda ctx: cast(ctx.arg0, btf.s64) if ctx.arg1 else ctx.arg0)
+    for n in [1 << 40, 0, 1 << 31, (1 << 31) - 1, MAX, TOP]:
+        assert.eq(prog.run(args = [n, 0]), n)
+    for n in [MIN, 0, -1, -(1 << 31), -(1 << 31) - 1, 1 << 31, MAX]:
+        assert.eq(prog.run(args = [n, 1]), n)
+    assert.eq((load_probe(lambda: TOP).run(), prog.errors), (TOP, {}))

@@ -75,6 +75,9 @@ func (c *cell) add(t *typer, v *scalar) {
 		var err error
 		cells, err = c.Storage(keyType)
 		t.check(err)
+		if v.signed {
+			t.check(c.CheckSignable())
+		}
 		c.NoteAmount(v.signed)
 		var lost, recorded ir.Label
 		if found := g.findCell(cells, key, &lost); c.Layout().Kind == aggregate.Counter {

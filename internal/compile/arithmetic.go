@@ -67,6 +67,9 @@ func (t *typer) arithmetic(op syntax.Token, x, y *scalar) *scalar {
 		if both.signed {
 			typ = signed(x.signedBits() + y.signedBits())
 		}
+		if x.literal {
+			x, y = y, x
+		}
 		return t.wrapping(typ, asm.Mul, x, y, mayOverflow(typ, asm.Mul, x, y))
 	case syntax.AMP:
 		return t.mask(x, y)
@@ -86,7 +89,11 @@ func (t *typer) wrapping(typ scalarType, op asm.ALUOp, x, y *scalar, mayWrap boo
 		a, b := g.wordOf(x), g.wordOf(y)
 		result := g.Derive(func() ir.Operand { return g.ALU(op, a.Operand, b.Operand) },
 			ir.Source{Operand: a.Operand, Most: ir.AllBits}, ir.Source{Operand: b.Operand, Most: ir.AllBits})
-		if mayWrap {
+		switch {
+		case !mayWrap:
+		case op == asm.Mul && y.literal:
+			g.IfExact(result, func() { g.expectWithin(a, factorsOf(typ, y)) })
+		default:
 			g.countOverflow(result, func() ir.Operand { return g.excess(op, a, b, word{result, typ}) })
 		}
 		return result

@@ -1,9 +1,11 @@
 package compile
 
 import (
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/resolve"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
@@ -76,9 +78,25 @@ func (t *typer) asResult(result value, seen map[*meeting]value) value {
 		return nil
 	}
 	if s, ok := t.asScalar(t.force(result)); ok {
+		if t.target.Kind() == hook.RawTracepoint && !signed(32).holds(s.scalarType) {
+			t.then(func(g *generator) { g.keepWideResult(g.wordOf(s)) })
+		}
 		return t.compute(signed64, func(g *generator) ir.Operand { return g.number(s) })
 	}
 	return literal(0)
+}
+
+// keepWideResult stores a result that the kernel would cut, for program.run to find.
+func (g *generator) keepWideResult(result word) {
+	biased, span := result.Operand, int64(math.MaxInt32)
+	if result.signed {
+		biased, span = g.op(asm.Sub, biased, math.MinInt32), math.MaxUint32
+	}
+	g.Unless(biased, asm.JLE, ir.Imm(span), func() {
+		kept := ir.MapValue(g.typer.kernel.WideResult())
+		g.Store(kept, 8, result.Operand)
+		g.Store(kept.Plus(8), 8, g.highWord(result))
+	})
 }
 
 func (t *typer) scriptClosure(fn *starlark.Function) *closure {

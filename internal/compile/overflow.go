@@ -3,14 +3,15 @@ package compile
 import (
 	"math"
 	"math/big"
+	"slices"
 
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/ir"
 )
 
-// Each test here works out a word without branches, and then branches once on
-// that. A branch on an operand would split the verifier's paths by its range.
+// Each test for overflow branches once, and on a word of its own where it can,
+// since a branch on an operand splits the verifier's paths by its range.
 
 const overflowed = "a result overflowed 64 bits and wrapped; if that is meant, mask it with & or cast() it"
 
@@ -68,6 +69,24 @@ func (g *generator) wordOf(s *scalar) word { return word{g.number(s), s.scalarTy
 // the result masks or casts it.
 func (g *generator) countOverflow(result ir.Operand, excess func() ir.Operand) {
 	g.IfExact(result, func() { g.expect(excess(), asm.JEq, ir.Imm(0), overflowed) })
+}
+
+// factorsOf is the ints that a constant can multiply within typ.
+func factorsOf(typ scalarType, constant *scalar) interval {
+	room, n := typ.interval(), constant.interval().low
+	low, high := room.low.Quo(room.low, n), room.high.Quo(room.high, n)
+	if n.Sign() < 0 {
+		return interval{high, low}
+	}
+	return interval{low, high}
+}
+
+// expectWithin counts an overflow unless x lies in an interval that holds zero.
+func (g *generator) expectWithin(x word, allowed interval) {
+	own := x.interval()
+	low := slices.MaxFunc([]*big.Int{own.low, allowed.low}, (*big.Int).Cmp).Int64()
+	high := slices.MinFunc([]*big.Int{own.high, allowed.high}, (*big.Int).Cmp).Uint64()
+	g.expect(g.op(asm.Sub, x.Operand, low), asm.JLE, ir.Imm(int64(high)-low), overflowed)
 }
 
 // excess is zero if result is the whole of x op y.
