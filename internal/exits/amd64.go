@@ -24,7 +24,8 @@ func (amd64) decode(code []byte, address uint64) (instruction, bool) {
 	// No compiler writes the instruction that zeros spell.
 	decoded, err := x86asm.Decode(code, 64)
 	if err != nil || decoded.Op == 0 || bytes.HasPrefix(code, []byte{0, 0}) {
-		return instruction{}, false
+		size, ok := sizeOfAMDVector(code)
+		return instruction{address: address, size: size, unprobeable: true}, ok
 	}
 	i := instruction{address: address, size: uint64(decoded.Len), condition: always, locked: code[0] == byte(x86asm.PrefixLOCK)}
 	i.unprobeable = bytes.IndexByte([]byte("\xf0\x26\x2e\x36\x3e\xc4\xc5\x62"), code[0]) >= 0
@@ -69,6 +70,19 @@ func sizeOfUnlisted(code []byte) (uint64, bool) {
 		}
 	}
 	return 0, false
+}
+
+// sizeOfAMDVector knows FMA4 and XOP, which libm and libcrypto have variants for.
+func sizeOfAMDVector(code []byte) (uint64, bool) {
+	const headSize, mov = 4, 0x8b
+	if len(code) <= headSize {
+		return 0, false
+	}
+	immediate, known := map[[2]byte]int{{0xc4, 3}: 1, {0x8f, 8}: 1, {0x8f, 9}: 0}[[2]byte{code[0], code[1] & 0x1f}]
+	// Their operands are spelled as those of a plain move.
+	move, err := x86asm.Decode(append([]byte{mov}, code[headSize:min(len(code), 15)]...), 64)
+	size := headSize + move.Len - 1 + immediate
+	return uint64(size), known && err == nil && size <= len(code)
 }
 
 func isTopOfStack(operand x86asm.Arg) bool {

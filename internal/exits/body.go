@@ -67,7 +67,9 @@ type body struct {
 	targets []uint64
 	// skips maps each instruction that cannot take a breakpoint to the one after it.
 	skips map[uint64]uint64
-	err   error
+	// hidesEpilogues says that the unwind table shows a frame even after it is gone.
+	hidesEpilogues bool
+	err            error
 }
 
 // A routine is a body, and then all those that its calls run on in.
@@ -77,6 +79,9 @@ func (f *File) routineAt(address uint64) (routine, error) {
 	var r routine
 	for queue := []uint64{address}; len(queue) > 0; queue = queue[1:] {
 		span, ok := f.spanAt(queue[0])
+		if !ok {
+			span, ok = f.unsizedAt(queue[0])
+		}
 		if !ok {
 			return nil, fmt.Errorf("neither a symbol nor an unwind table says where the code at %#x ends", queue[0])
 		}
@@ -163,6 +168,7 @@ func (b *body) read() error {
 	if err := d.decodeAll(); err != nil {
 		return err
 	}
+	b.hidesEpilogues = d.hidesEpilogues()
 	var before, last instruction
 	for _, address := range slices.Sorted(maps.Keys(d.found)) {
 		i := d.found[address]
@@ -212,7 +218,7 @@ func (b *body) note(i instruction) {
 	case jumpsComputed:
 		symbol, _ := f.symbolAt(b.Start)
 		goSwitch := symbol.OnGoroutine() && i.computed.Terms[1].Scale == 8
-		if !f.hasFrame(i.address) && !goSwitch {
+		if (b.hidesEpilogues || !f.hasFrame(i.address)) && !goSwitch {
 			b.exits = append(b.exits, i)
 		}
 	case jumps:

@@ -24,6 +24,11 @@ func (d *decoder) decodeAll() error {
 	if err := d.trace(d.Start); err != nil {
 		return err
 	}
+	if _, sized := d.file.spanAt(d.Start); !sized && d.hidden {
+		return fmt.Errorf("the function at %#x has no size, so the code that its computed jump leads to is not known", d.Start)
+	} else if !sized {
+		return nil
+	}
 	for at := 0; at < len(d.code); at++ {
 		if d.covered[at] {
 			continue
@@ -107,4 +112,17 @@ func (d *decoder) fill(gap Span) error {
 		}
 	}
 	return nil
+}
+
+// hidesEpilogues detects the tables of clang before 15 on arm64. Without a return to go by, it assumes the worst there.
+func (d *decoder) hidesEpilogues() bool {
+	_, hides := d.file.machine.(arm64)
+	for _, i := range d.found {
+		if i.kind == returns {
+			if hides = d.file.hasFrame(i.address); hides {
+				break
+			}
+		}
+	}
+	return hides
 }

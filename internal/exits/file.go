@@ -94,6 +94,19 @@ func (f *File) spanAt(address uint64) (Span, bool) {
 	return Span{}, false
 }
 
+// unsizedAt returns the most that a function with neither a size nor an unwind table can cover.
+func (f *File) unsizedAt(address uint64) (Span, bool) {
+	const longest = 1 << 16
+	span, found := Span{address, longest}, false
+	for _, function := range f.Functions {
+		found = found || function.Address == address
+		if function.Address > address {
+			span.Size = min(span.Size, function.Address-address)
+		}
+	}
+	return span, found
+}
+
 // hasFrame reports whether the unwind table shows more than the return address on the stack.
 // A jump with such a frame is not a tail call.
 func (f *File) hasFrame(address uint64) (framed bool) {
@@ -117,8 +130,9 @@ func (f *File) isCold(address uint64) bool {
 	if symbol, ok := f.symbolAt(address); ok {
 		return symbol.IsCold()
 	}
-	span, ok := f.spanAt(address)
-	return ok && f.hasFrame(span.Start)
+	// A function starts without a frame. The PLT and a signal's trampoline are not functions.
+	entry, err := f.frames.FDEForPC(address)
+	return err == nil && f.hasFrame(entry.Begin()) && !f.imports.isStub(address) && !strings.Contains(entry.CIE.Augmentation, "S")
 }
 
 // coldPartOf finds a function's cold part without a jump to go by, as only a switch's table may lead there.

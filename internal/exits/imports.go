@@ -104,7 +104,12 @@ func (f *File) targetOf(jump instruction, open Opener) target {
 		return f.lookUp(s, open)
 	}
 	// The slot of an IFUNC holds the code that picks the function.
-	pickers := slices.DeleteFunc(slices.Clone(f.Functions), func(each elfsym.Function) bool { return each.Address != s.address || !each.Indirect })
+	var pickers []elfsym.Function
+	for _, function := range f.Functions {
+		if function.Indirect && function.Address == s.address {
+			pickers = append(pickers, function)
+		}
+	}
 	switch {
 	case len(pickers) > 0:
 		return target{leaf: slices.ContainsFunc(pickers, f.isLeaf)}

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 // Argument finds what a probe on h reads as ctx.NAME. A tracepoint's own field
 // named ret or arg0 comes before the general meaning of those names.
 func (c Context) Argument(h Hook, name string) (Argument, error) {
+	if name == GoroutineArgument {
+		return *cmp.Or(c.Goroutine, &Argument{Name: name, Unavailable: "it is not Go code"}), nil
+	}
 	if c.Typed != nil && !slices.ContainsFunc(c.Raw, func(raw Argument) bool { return raw.Name == name }) {
 		c = c.Typed()
 	}

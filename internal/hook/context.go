@@ -11,6 +11,8 @@ type Context struct {
 	Raw []Argument
 	// Return is nil where the hook has no return value.
 	Return *Argument
+	// Goroutine is set for a probe in Go code.
+	Goroutine *Argument
 	// Untyped says why Named is empty, and what to do about it, if it is.
 	Untyped string
 	// Remark is a line for a listing.
@@ -19,6 +21,9 @@ type Context struct {
 	// to find for a probe that reads only Raw.
 	Typed func() Context
 }
+
+// GoroutineArgument is the name by which the compiler asks for Context.Goroutine. No parameter can have it.
+const GoroutineArgument = "the goroutine"
 
 // Argument is one value that a hook offers.
 type Argument struct {

@@ -28,5 +28,8 @@ func (a Arch) Flags() int64 { return a.convention().flags }
 // Goroutine returns where a uprobe's context has the register in which Go code keeps its goroutine.
 func (a Arch) Goroutine() int64 { return a.convention().goroutine }
 
+// GoStackTop is where Go's record of a goroutine has the top of its stack.
+const GoStackTop = 8
+
 // ReturnAddressSize is how far a return moves the stack pointer.
 func (a Arch) ReturnAddressSize() int64 { return a.convention().firstOnStack }

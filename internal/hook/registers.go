@@ -152,17 +152,24 @@ func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 	context := Context{Raw: c.rawRegisters(h), Untyped: "the parameters of " + h.String() + " are unknown" + useRaw}
 	switch code {
 	case GoCode:
-		context.Raw = nil
+		context.Raw = context.Raw[:len(c.golang)]
 		for i, register := range c.golang {
-			context.Raw = append(context.Raw, rawArgument(i, Place{Offset: register}))
+			context.Raw[i] = rawArgument(i, Place{Offset: register})
 		}
+		context.Goroutine = &Argument{Name: GoroutineArgument, Type: wordType, Place: Place{Offset: c.goroutine}}
 	case GoAssembly:
 		for i := range context.Raw {
 			context.Raw[i].Place = Place{Offset: c.stack, Through: []int64{8 + 8*int64(i)}}
 		}
 	}
 	if h.Kind.IsReturn() {
+		for i := range context.Raw {
+			context.Raw[i].Unavailable = goneAtReturn(h.Kind)
+		}
 		context.Return = &Argument{Name: "ret", Type: wordType, Place: Place{Offset: c.result}}
+		if code == GoAssembly {
+			context.Return.Unavailable = "Go's assembly leaves its results on the stack, where nothing describes them"
+		}
 	}
 	return context
 }

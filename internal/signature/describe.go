@@ -21,7 +21,7 @@ const useRaw = "; ctx.arg0, ctx.arg1 and so on give the registers as they are"
 // types may be missing from the result and from later ones: discard the File.
 func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, symbol elfsym.Function) hook.Context {
 	f.types.ctx = ctx
-	named, result, err := f.describe(symbol)
+	named, results, err := f.describe(symbol)
 	if err != nil {
 		context.Untyped = fmt.Sprintf("%s: %v%s", f.types.path, err, useRaw)
 		return context
@@ -35,21 +35,22 @@ func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, 
 	}
 	context.Named, context.Untyped = named, symbol.Name+" has no named parameters"
 	if h.Kind.IsReturn() {
-		context.Return = &result
+		context.Named, context.Return = append(named, results[1:]...), &results[0]
 	}
 	return context
 }
 
-func (f *File) describe(symbol elfsym.Function) (named []hook.Argument, result hook.Argument, err error) {
+// describe gives as results ctx.ret, and then the other names that a Go function's results have.
+func (f *File) describe(symbol elfsym.Function) (named, results []hook.Argument, err error) {
 	defer catch(&err)
 	e, u := f.functionAt(symbol.Address, symbol.Name)
 	if e == nil {
-		return nil, result, fmt.Errorf("its DWARF does not describe %s; build that file with -g, and without -gsplit-dwarf", symbol.Name)
+		return nil, nil, fmt.Errorf("its DWARF does not describe %s; build that file with -g, and without -gsplit-dwarf", symbol.Name)
 	}
 	fn := &function{entry: e, unit: u, symbol: symbol, address: symbol.Address}
 	fn.readParameters()
 	if err := fn.checkDescribed(); err != nil {
-		return nil, result, err
+		return nil, nil, err
 	}
 	returned := fn.locate()
 	for _, p := range fn.parameters {
@@ -58,7 +59,10 @@ func (f *File) describe(symbol elfsym.Function) (named []hook.Argument, result h
 			named = append(named, fn.argument(p, where, refusal))
 		}
 	}
-	return named, fn.argument(&parameter{name: "ret", typ: fn.typ()}, returned, fn.doubtResult(returned)), nil
+	if symbol.Go {
+		return named, fn.goResults(), nil
+	}
+	return named, []hook.Argument{fn.argument(&parameter{name: "ret", typ: fn.typ()}, returned, fn.doubtResult(returned))}, nil
 }
 
 // argument turns a location into a place in a probe's context.
@@ -155,7 +159,7 @@ func (fn *function) readParameters() {
 
 func (fn *function) checkDescribed() error {
 	const assembly = 0x8001
-	if fn.unit.Val(dwarf.AttrLanguage) == int64(assembly) || strings.HasSuffix(fn.symbol.Name, ".abi0") {
+	if fn.unit.Val(dwarf.AttrLanguage) == int64(assembly) || fn.symbol.IsGoAssembly() {
 		return fmt.Errorf("%s is written in assembly, so DWARF has no parameters for it", fn.symbol.Name)
 	}
 	if len(fn.parameters) > 0 || fn.typ() != nil || fn.flag(dwarf.AttrPrototyped) || fn.symbol.Go {

@@ -80,7 +80,7 @@ func New(types *ktypes.Kernel) *Attacher {
 		hook.Fentry: trampoline, hook.Fexit: trampoline,
 		hook.Tracepoint:    tracepoints{a},
 		hook.RawTracepoint: raw, hook.BTFTracepoint: raw,
-		hook.Uprobe: uprobe, hook.Uretprobe: uprobe, hook.USDT: markers{uprobe},
+		hook.Uprobe: uprobe, hook.Uretprobe: &uretprobes{uprobes: uprobe}, hook.USDT: markers{uprobe},
 		hook.Profile: samplers{}, hook.Software: samplers{}, hook.Hardware: samplers{},
 	}
 	return a

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/elfsym"
+	"github.com/bpfsh/bpfsh/internal/exits"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/signature"
 	"github.com/bpfsh/bpfsh/internal/usdt"
@@ -23,6 +24,7 @@ type binaryFile struct {
 
 	// These are read on first use.
 	markers    *usdt.File
+	code       *exits.File
 	debug      *signature.File
 	debugError error
 }
@@ -91,11 +93,6 @@ func (b *binaryFile) offsets(h hook.Hook) ([]uint64, error) {
 		case function.Indirect:
 			return nil, fmt.Errorf("%s is not traceable: it is an IFUNC, which runs once to pick a variant for this CPU; "+
 				"attach to the variants, as in '__%s_*', which may need the library's debug symbols", h, h.Name)
-		case h.Kind.IsReturn() && function.Go:
-			return nil, fmt.Errorf("%s is not traceable: Go moves stacks, so a uretprobe can crash the process; "+
-				"put a uprobe on each of the function's return instructions, as SYMBOL+OFFSET", h)
-		case h.Kind.IsReturn() && function.Name == "_start":
-			return nil, fmt.Errorf("%s is not traceable: it has no return address, so a uretprobe would crash the process", h)
 		case h.Offset == 0:
 			offsets[i], err = b.Entry(function)
 		default:

@@ -6,10 +6,8 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -20,7 +18,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
 
-// uprobes provides uprobe and uretprobe.
+// uprobes provides uprobe, and what uretprobe and usdt share with it.
 type uprobes struct {
 	attacher *Attacher
 	binaries map[string]*binaryFile
@@ -31,7 +29,7 @@ type uprobes struct {
 func newUprobes(a *Attacher) *uprobes {
 	request := func(pid uint32) func(*ebpf.Program) (*os.File, error) {
 		return func(program *ebpf.Program) (*os.File, error) {
-			return linkUprobes(program, hook.Hook{Scope: "/"}, []breakpoint{{}}, []uint64{0}, pid)
+			return batch{program: program, path: "/", places: []breakpoint{{}}}.link(pid)
 		}
 	}
 	return &uprobes{
@@ -155,7 +153,7 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 		return hook.Context{}, file.noSuchFunction(h)
 	}
 	code := hook.CCode
-	if function := functions[0]; function.Go && strings.HasSuffix(function.Name, ".abi0") {
+	if function := functions[0]; function.IsGoAssembly() {
 		code = hook.GoAssembly
 	} else if function.Go {
 		code = hook.GoCode
@@ -166,10 +164,6 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 	return context, nil
 }
 
-// A breakpoint is a place in a file. While it is probed, the kernel keeps the
-// 16-bit counter at the offset semaphore raised, unless that is 0.
-type breakpoint struct{ offset, semaphore uint64 }
-
 func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
 	file, err := u.binary(h, nil)
 	if err != nil {
@@ -178,7 +172,7 @@ func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
 	if h.Kind == hook.USDT {
 		sites, err := file.markerSites(h)
 		for _, s := range sites {
-			all = append(all, breakpoint{s.Offset, s.Semaphore})
+			all = append(all, breakpoint{offset: s.Offset, semaphore: s.Semaphore})
 		}
 		return all, err
 	}
@@ -189,45 +183,6 @@ func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
 	return all, err
 }
 
-// pid is the only process to get breakpoints, or 0 for all.
-func (l *Link) pid() int {
-	if l.process == nil {
-		return 0
-	}
-	return l.process.PID
-}
-
-func (u *uprobes) attach(link *Link, s site, program *ebpf.Program) error {
-	places, err := u.breakpoints(s.Hook)
-	if err != nil {
-		return err
-	}
-	source, _ := u.pmu()
-	link.blind = link.blind || s.Kind.IsReturn() // returns nested over 64 deep go uncounted
-	for _, at := range places {
-		event, err := source.openAt(s.Scope, at, s.Kind, link.pid())
-		if err != nil {
-			return explainUprobe(err, s.Hook)
-		}
-		if _, err := link.hold(event).linkEvent(event, s, program); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func explainUprobe(err error, h hook.Hook) error {
-	switch {
-	case errors.Is(err, errno.ENOTSUPP), errors.Is(err, unix.ENOEXEC):
-		return fmt.Errorf("%s is not traceable: the kernel cannot put a probe on its instruction", h)
-	case errors.Is(err, unix.EIO):
-		return fmt.Errorf("%s is not traceable: its file system does not take uprobes; copy the file elsewhere", h)
-	case errors.Is(err, unix.ESRCH):
-		return fmt.Errorf("cannot attach to %s: the process has ended", h)
-	}
-	return explain(err, h)
-}
-
 func (u *uprobes) multiType([]hook.Hook) ebpf.AttachType {
 	if has, _ := u.hasMulti(); has {
 		return ebpf.AttachTraceUprobeMulti
@@ -235,47 +190,25 @@ func (u *uprobes) multiType([]hook.Hook) ebpf.AttachType {
 	return ebpf.AttachNone
 }
 
-// attachMulti makes one link for each run of hooks in one file.
+func (u *uprobes) attach(link *Link, s site, program *ebpf.Program) error {
+	return u.attachAs(ebpf.AttachNone, link, []site{s}, program)
+}
+
 func (u *uprobes) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
-	link.blind = link.blind || sites[0].Kind.IsReturn()
-	var places []breakpoint
-	var cookies []uint64
-	for i, s := range sites {
-		found, err := u.breakpoints(s.Hook)
+	return u.attachAs(ebpf.AttachTraceUprobeMulti, link, sites, program)
+}
+
+func (u *uprobes) attachAs(attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program) error {
+	var all batches
+	for _, s := range sites {
+		places, err := u.breakpoints(s.Hook)
 		if err != nil {
 			return err
 		}
-		places, cookies = append(places, found...), append(cookies, slices.Repeat([]uint64{s.cookie}, len(found))...)
-		if i+1 < len(sites) && sites[i+1].Scope == s.Scope {
-			continue
+		for _, at := range places {
+			at.cookie = s.cookie
+			all.add(program, s.Scope, false, at)
 		}
-		made, err := linkUprobes(program, s.Hook, places, cookies, uint32(link.pid()))
-		if err != nil {
-			return explainUprobe(err, s.Hook)
-		}
-		link.hold(made)
-		places, cookies = nil, nil
 	}
-	return nil
-}
-
-// linkUprobes probes places in the binary of h.
-func linkUprobes(program *ebpf.Program, h hook.Hook, places []breakpoint, cookies []uint64, pid uint32) (*os.File, error) {
-	var offsets, semaphores []uint64
-	for _, at := range places {
-		offsets, semaphores = append(offsets, at.offset), append(semaphores, at.semaphore)
-	}
-	attr := struct {
-		linkHead
-		path, offsets, semaphores, cookies unsafe.Pointer
-		count, flags, pid, _               uint32
-	}{
-		linkHead: linkHead{program: uint32(program.FD()), attachType: unix.BPF_TRACE_UPROBE_MULTI},
-		path:     cString(h.Scope), offsets: first(offsets), semaphores: first(semaphores),
-		cookies: first(cookies), count: uint32(len(offsets)), pid: pid,
-	}
-	if h.Kind.IsReturn() {
-		attr.flags = unix.BPF_F_UPROBE_MULTI_RETURN
-	}
-	return createLink(&attr)
+	return u.place(link, all, attachType, sites[0].Hook)
 }

@@ -1,0 +1,68 @@
+package signature
+
+import (
+	"debug/dwarf"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+)
+
+// goResults describes the first result as ret, and then each result by its own name and, if there are several, as ret0, ret1 and so on.
+func (fn *function) goResults() []hook.Argument {
+	results := fn.readGoResults()
+	if len(results) == 0 {
+		return []hook.Argument{fn.argument(&parameter{name: "ret"}, location{}, fn.symbol.Name+" returns nothing")}
+	}
+	// Results take the registers anew, and the stack after the parameters.
+	types := &fn.file.types
+	passed, returned := newCaller(fn.file.arch, true), newCaller(fn.file.arch, true)
+	for _, p := range fn.parameters {
+		passed.pass(types.shape(p.typ))
+	}
+	returned.stack = roundUp(passed.stack, 8)
+
+	var all []hook.Argument
+	for i, p := range results {
+		where, refusal := returned.pass(types.shape(p.typ)), ""
+		switch {
+		case !strings.Contains(fn.producer(), "regabi"), where.kind == unclear:
+			refusal = "DWARF does not say how it is returned"
+		case where.kind == onStack && (passed.lost || !fn.conventional):
+			refusal = "it is on the stack, after parameters whose sizes DWARF does not give"
+		}
+		result := fn.argument(p, where, refusal)
+		as := func(name string) {
+			result.Name = name
+			all = append(all, result)
+		}
+		if i == 0 {
+			as("ret")
+		}
+		if len(results) > 1 {
+			as("ret" + strconv.Itoa(i))
+		}
+		if p.name != "" && p.name != "_" && p.name[0] != '~' {
+			as(p.name)
+		}
+	}
+	return all
+}
+
+func (fn *function) readGoResults() (results []*parameter) {
+	for _, child := range fn.children() {
+		if child.Tag != dwarf.TagFormalParameter || !child.flag(dwarf.AttrVarParam) {
+			continue
+		}
+		p := &parameter{name: child.name(), typ: child.typ()}
+		if name, moved := strings.CutPrefix(p.name, "&"); moved && p.typ.underlying() != nil {
+			p = &parameter{name: name, typ: p.typ.underlying().typ()}
+		}
+		// Go lists a result twice in some functions that defer.
+		if p.name == "_" || !slices.ContainsFunc(results, func(other *parameter) bool { return other.name == p.name }) {
+			results = append(results, p)
+		}
+	}
+	return results
+}
