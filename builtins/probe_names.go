@@ -51,6 +51,20 @@ func init() {
 				return nil, fmt.Errorf("current.%s %w", name, errOnlyInProbes)
 			})
 	}
+	currentModule.Attr(api.Doc{
+		Signature: "call",
+		Text: "On a uprobe or a uretprobe, a key that is the same at a call's entry and at its return, through recursion, " +
+			"coroutines and goroutines. A later call may have it again.",
+		Example: `sizes, written = maps.hash(), maps.counter()
+def on_entry(ctx):
+    sizes[current.call] = ctx.arg2
+
+child = spawn(["echo", "hello"])
+attach("uprobe:libc:write", on_entry, pid = child.pid)
+attach("uretprobe:libc:write", lambda ctx: written.add(sizes.pop(current.call)), pid = child.pid)
+child.wait()
+print(written.total())`,
+	}, func(*script.State) (starlark.Value, error) { return nil, fmt.Errorf("current.call %w", errOnlyInProbes) })
 	currentModule.Func(api.Doc{
 		Signature: "cgroup_at(level)",
 		Text:      "The id of its cgroup's ancestor at a level of the v2 hierarchy, where the root is 0; 0 if its cgroup is not that deep.",

@@ -38,6 +38,19 @@ var userPrograms = []struct {
 	{"stripped", "gcc -s params.c other.c -o $OUT", false},
 	{"go-O2", "CGO_ENABLED=0 go build -o $OUT params.go", true},
 	{"go-O0", "CGO_ENABLED=0 go build -gcflags='-N -l' -o $OUT params.go", false},
+	{"returns-c-gcc-O2", "gcc -g -O2 returns.c -o $OUT", true},
+	{"returns-c-gcc-O0", "gcc -O0 returns.c -o $OUT", false},
+	{"returns-c-gcc-no-plt", "gcc -O2 -fno-plt -fcf-protection -fno-pie -no-pie returns.c -o $OUT", false},
+	{"returns-c-gcc-no-tables", "gcc -O2 -fno-asynchronous-unwind-tables returns.c -o $OUT", false},
+	{"returns-c-gcc-stripped", "gcc -O2 -s -rdynamic returns.c -o $OUT", false},
+	{"returns-c-gcc-static", "gcc -O2 -static returns.c -o $OUT", false},
+	{"returns-c-clang-Os", "clang -Os returns.c -o $OUT", false},
+	{"returns-interposer", "gcc -shared interposer.c -o $OUT", true},
+	{"returns-cc-gcc", "g++ -O2 throws.cc -o $OUT", true},
+	{"returns-cc-gcc-stripped", "g++ -O2 -s -rdynamic throws.cc -o $OUT", false},
+	{"returns-cc-clang", "clang++ -O2 throws.cc -o $OUT", false},
+	{"returns-go", "CGO_ENABLED=0 go build -o $OUT returns.go", true},
+	{"returns-go-stripped", "CGO_ENABLED=0 go build -ldflags=-s -o $OUT returns.go", false},
 	{"markers-gcc-O0", "gcc markers.c -o $OUT", false},
 	{"markers-gcc-O2", "gcc -O2 markers.c -o $OUT", true},
 	{"markers-gcc-fixed", "gcc -O2 -fno-pie -no-pie markers.c -o $OUT", false},
@@ -46,7 +59,8 @@ var userPrograms = []struct {
 }
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
-const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread"
+const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|" +
+	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
 func TestUserProbes(t *testing.T) {
@@ -84,7 +98,7 @@ func TestUserProbes(t *testing.T) {
 			}
 			cmd.Env = append(cmd.Env, "PROGRAMS="+programs)
 			cmd.Args = append(cmd.Args, "test", "--no-skip", "--run", tests,
-				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star")
+				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star")
 			output, err := cmd.CombinedOutput()
 			if t.Log(strings.TrimSpace(string(output))); err != nil {
 				t.Error(err)

@@ -9,18 +9,24 @@ The time runs from entry to return, sleep and part of the probes' own cost inclu
 load("@bpfsh/task.star", "task_key")
 load("@bpfsh/tool.star", "setup", "usage")
 
-MOST_FUNCTIONS, MOST_NESTED = 32, 31
-
-tool = setup(args = ([], "kernel functions, or kprobe:, fentry: or uprobe: hooks; all may be patterns"))
-
+MOST_FUNCTIONS = 32
+MOST_CALLS = 65536
+MOST_NESTED = 64
 RETURNS = {"kprobe": "kretprobe", "fentry": "fexit", "uprobe": "uretprobe"}
 
+tool = setup(args = ([], "kernel functions, or kprobe:, fentry: or uprobe: hooks, or patterns"))
+
+def cheapest(kprobe):
+    fentry = kprobe.replace("kprobe:", "fentry:")
+    return fentry if kernel.has(fentry) else kprobe
+
 def entries(name):
-    if ":" not in name:  # a kretprobe has few slots for calls that sleep, and fexit needs none
-        return [hook.replace("kprobe:", "fentry:") if kernel.has(hook.replace("kprobe:", "fentry:")) else hook for hook in entries("kprobe:" + name)]
+    if ":" not in name:
+        return [cheapest(hook) for hook in entries("kprobe:" + name)]
     if name.split(":")[0] not in RETURNS:
         usage("%s has no return to time; give a function, or a kprobe:, fentry: or uprobe: hook" % name)
-    return ("*" in name or "?" in name) and kernel.hooks(name) or [name]
+    is_pattern = "*" in name or "?" in name
+    return is_pattern and kernel.hooks(name) or [name]
 
 # By function, as vfs_read and kprobe:vfs_read would both add to one histogram.
 hooks = {hook.partition(":")[2]: hook for name in tool.options.args for hook in entries(name)}.values()
@@ -28,47 +34,53 @@ if not hooks or len(hooks) > MOST_FUNCTIONS:
     usage("name from 1 to %d functions, not %d" % (MOST_FUNCTIONS, len(hooks)))
 
 latency = maps.hist(max_entries = MOST_FUNCTIONS)
-stack = btf.struct("calls", {"depth": btf.s64, "since": btf.array(btf.s64, MOST_NESTED), "sp": btf.array(btf.s64, MOST_NESTED)})
+untimed = maps.counter()
 
-def user_sp():
-    return cast(cast(bpf.task_pt_regs(bpf.get_current_task_btf()), btf.pointer(btf.kernel["struct pt_regs"])).sp, btf.s64)
+# Calls that share a key return last first: those of one task in the kernel, and those that a
+# tail call chains in a program. A call that never returns, as after an exception, is evicted in time.
+nesting = maps.lru_hash(max_entries = MOST_CALLS)
+started = maps.lru_hash(max_entries = MOST_CALLS)
 
-def time_calls(hook):
+def time_calls(number, hook):
     kind, _, function = hook.partition(":")
-    calls = tool.per_task(value = stack, max_entries = 8192)
 
-    # Recursion beyond MOST_NESTED ends the probe at the index, which is counted as a loss.
-    def on_entry(ctx):
-        task = task_key(current.task)
-        calls[task].depth += 1
+    def this_call():
         if kind == "uprobe":
-            calls[task].sp[calls[task].depth - 1] = user_sp()
-        calls[task].since[calls[task].depth - 1] = nsecs()
+            process, goroutine, place = current.call
+        else:
+            process, goroutine, place = 0, 0, task_key(current.task)
+        return tuple([cast(part, btf.s64) for part in (number, process, goroutine, place)])
 
-    # A longjmp leaves calls that never return. They lie deeper than the one that does, which may have popped its return address.
-    def drop_abandoned(task):
-        sp = user_sp()
-        for _ in range(calls[task].depth):
-            depth = calls[task].depth
-            if depth < 1 or depth > MOST_NESTED or calls[task].sp[depth - 1] + 8 >= sp:
-                break
-            calls[task].depth -= 1
+    def on_entry(ctx):
+        call = this_call()
+        nesting[call] += 1
+        started[call, nesting[call] % MOST_NESTED] = nsecs()
 
     def on_return(ctx):
-        now, task = nsecs(), task_key(current.task)
-        if kind == "uprobe":
-            drop_abandoned(task)
-        depth = calls[task].depth
-        if depth > 0:
-            calls[task].depth -= 1
-            if depth <= MOST_NESTED:
-                latency[function].add(now - calls[task].since[depth - 1])
-            if depth == 1:
-                calls.pop(task)
+        now = nsecs()
+        call = this_call()
+        depth = nesting[call]
+        if depth == 0:  # it began before the tool did
+            return
+        start = started.pop((call, depth % MOST_NESTED))
+        if start:
+            latency[function].add(now - start)
+        else:
+            untimed.add()
+        if depth == 1:
+            nesting.pop(call)
+        else:
+            nesting[call] -= 1
 
     tool.attach(hook, on_entry)
     tool.attach(RETURNS[kind] + ":" + function, on_return)
 
-for hook in sorted(hooks, key = len, reverse = True):  # the first sets the width of the key
-    time_calls(hook)
-tool.run(lambda tick: tool.histograms(tick, latency, ["function"], "ns"))
+def report(tick):
+    tool.histograms(tick, latency, ["function"], "ns")
+    if tick.last and untimed.total():
+        warn("%d calls have no time, as too many others were under way" % untimed.total())
+
+# The longest name goes first, as it sets the width of the histogram's key.
+for number, hook in enumerate(sorted(hooks, key = len, reverse = True)):
+    time_calls(number, hook)
+tool.run(report)

@@ -22,6 +22,7 @@ var currentMembers = map[string]func(*typer) value{
 	"comm":      currentComm,
 	"task":      func(t *typer) value { return t.currentTask() },
 	"hook":      currentHook,
+	"call":      currentCall,
 	"kstack":    func(t *typer) value { return t.stack(kernelStack) },
 	"ustack":    func(t *typer) value { return t.stack(userStack) },
 }

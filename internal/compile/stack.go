@@ -99,6 +99,8 @@ func (t *typer) takeStack(class blobClass) *blob {
 		}
 		if kind := t.target.Kind(); class == kernelStack && (kind == hook.Kprobe || kind == hook.Fentry || kind == hook.Fexit) {
 			g.startAtEntry(frames)
+		} else if class == userStack && kind == hook.Uretprobe {
+			g.startAtCaller(t.target.Arch(), frames)
 		}
 	})
 	return stack

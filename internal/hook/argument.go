@@ -12,7 +12,9 @@ import (
 // Argument finds what a probe on h reads as ctx.NAME. A tracepoint's own field
 // named ret or arg0 comes before the general meaning of those names.
 func (c Context) Argument(h Hook, name string) (Argument, error) {
-	if name == GoroutineArgument {
+	if name == GoroutineArgument && h.Offset != 0 {
+		return Argument{}, fmt.Errorf("%s is inside a function, where the stack has moved; a call is known at its entry and its return", h)
+	} else if name == GoroutineArgument {
 		return *cmp.Or(c.Goroutine, &Argument{Name: name, Unavailable: "it is not Go code"}), nil
 	}
 	if c.Typed != nil && !slices.ContainsFunc(c.Raw, func(raw Argument) bool { return raw.Name == name }) {

@@ -127,11 +127,11 @@ func TestGuestUprobes(t *testing.T) {
 	TestGoCallsCountOnceWhileStacksGrow(t)
 }
 
-func TestUretprobeOnGoIsRefused(t *testing.T) {
-	h, _ := hook.Parse(goHook("uretprobe", recurse))
-	check(t, shared().Check(h.Kind))
-	if _, err := shared().Resolve([]hook.Hook{h}, nil); err == nil || !strings.Contains(err.Error(), "can crash the process") {
-		t.Errorf("got %v", err)
+func TestGoReturnsCountOnceWhileStacksGrow(t *testing.T) {
+	c := count(t, os.Getpid(), goHook("uretprobe", recurse))
+	onThreads(3, func() { recurse(199) })
+	if got := c.at(t, 0); got != 600 {
+		t.Errorf("counted %d returns, want 600", got)
 	}
 }
 

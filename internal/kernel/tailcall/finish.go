@@ -16,24 +16,22 @@ type finisher struct{ afterReturn, onGoroutine bool }
 const mostRuns = 32
 
 // finishCode runs the script's program once for each call that the mark stands for. A BPF tail
-// call from a subprogram comes back to that subprogram's caller, which allows the loop.
+// call from a subprogram comes back to that subprogram's caller, so it can be repeated.
 func (f *Follower) finishCode(kind finisher) asm.Instructions {
 	const calls = asm.R8
 	key := keyOnThread(int64(word(kind.afterReturn)) * hook.Native().ReturnAddressSize())
 	if kind.onGoroutine {
 		key = append(key, keyOnGoroutine()...)
 	}
+	runOnce := code(asm.Mov.Reg(asm.R1, context), asm.Call.Label("run_probe"), asm.Sub.Imm(calls, 1), asm.JEq.Imm(calls, 0, "done"))
 	return slices.Concat(
 		code(function("tail_finish", asm.Mov.Reg(context, asm.R1))),
 		code(asm.FnGetAttachCookie.Call(), asm.StoreMem(asm.RFP, keyHook, asm.R0, asm.Word)), key,
 		f.findMark(), code(asm.JEq.Imm(found, 0, "done"), load(asm.R0, found, markLeft), asm.JNE.Imm(asm.R0, 0, "done")),
 		code(load(calls, found, markCalls)), f.dropMark(),
 
-		code(asm.JLE.Imm(calls, mostRuns, "next"), asm.Mov.Reg(asm.R2, calls), asm.Sub.Imm(asm.R2, mostRuns)),
-		f.countLost(), code(asm.Mov.Imm(calls, mostRuns)),
-		label("next"), code(asm.JEq.Imm(calls, 0, "done")),
-		code(asm.Mov.Reg(asm.R1, context), asm.Call.Label("run_probe"), asm.Sub.Imm(calls, 1), asm.Ja.Label("next")),
-		done(),
+		slices.Repeat(runOnce, mostRuns), // Linux 6.1 cannot see that a loop would end
+		code(asm.Mov.Reg(asm.R2, calls)), f.countLost(), done(),
 
 		code(function("run_probe", asm.LoadMapPtr(asm.R2, f.probe.FD())), asm.Mov.Imm(asm.R3, 0), asm.FnTailCall.Call()),
 		code(asm.Mov.Imm(asm.R2, 1)), f.countLost(), code(asm.Mov.Imm(asm.R0, 0), asm.Return()),

@@ -112,7 +112,6 @@ def test_go_parameters():
             ("uprobe:%:main.inlined", lambda c: c.b, [0, 43] if "O0" in binary else [43]),
             ("uprobe:%:main.inlined", lambda c: c.a, [0, 41] if "O0" in binary else [41]),
             ("uprobe:%:main.descend", lambda c: c.depth, list(range(200, 0, -1))),
-            ("uretprobe:%:main.blanks", lambda c: 0, "can crash the process"),
         ])
 
 def test_go_strings_count_what_they_lose():

@@ -1,0 +1,59 @@
+package compile
+
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/ir"
+)
+
+// currentCall names one call of a user function, alike at its entry and its return: by its
+// process, and by where it is on its stack. Go moves stacks, so there the place is relative.
+func currentCall(t *typer) value {
+	kind, arch := t.target.Kind(), t.target.Arch()
+	if kind != hook.Uprobe && kind != hook.Uretprobe {
+		t.refuse("current.call is known only on a uprobe or a uretprobe; in the kernel, use current.tid")
+	}
+	register, err := t.target.Argument(hook.GoroutineArgument)
+	t.check(err)
+	process := t.helperBits("get_current_pid_tgid", 32, 31)
+	stackPointer := t.compute(natural, func(g *generator) ir.Operand {
+		now := g.Load(g.Context().Plus(arch.StackPointer()), 8)
+		if kind == hook.Uprobe {
+			return now
+		}
+		return g.pick(g.isAtReturn(arch), asm.JNE, ir.Imm(0), now, g.op(asm.Sub, now, arch.ReturnAddressSize()))
+	})
+	if register.Unavailable != "" {
+		return &tuple{items: []value{process, t.compute(natural, func(*generator) ir.Operand { return ir.Imm(0) }), stackPointer}}
+	}
+	goroutine := t.contextWord(register.Place.Offset, natural, true)
+	top := t.loadScalar(&object{place: place{base: goroutine, offset: hook.GoStackTop}}, natural, 8)
+	depth := t.compute(natural, func(g *generator) ir.Operand { return g.ALU(asm.Sub, top.operand, stackPointer.operand) })
+	return &tuple{items: []value{process, goroutine, depth}}
+}
+
+// isAtReturn is 1 if a uretprobe runs on a return instruction, which is then a breakpoint, and 0
+// if it runs just after one, as the kernel's own return probe does.
+func (g *generator) isAtReturn(arch hook.Arch) ir.Operand {
+	breakpoint, size := arch.Breakpoint()
+	instruction := g.readUser(g.Load(g.Context().Plus(arch.InstructionPointer()), 8), size)
+	return g.pick(instruction, asm.JEq, ir.Imm(breakpoint), ir.Imm(1), ir.Imm(0))
+}
+
+func (g *generator) readUser(address ir.Operand, size int) ir.Operand {
+	word := newBuffer(8)
+	g.Call("probe_read_user", word, ir.Imm(int64(size)), address)
+	return g.Load(word, size)
+}
+
+// startAtCaller makes a uretprobe's user stack that of the caller, whose frame pointer is already back.
+func (g *generator) startAtCaller(arch hook.Arch, frames ir.Operand) {
+	g.Unless(g.isAtReturn(arch), asm.JEq, ir.Imm(0), func() {
+		if link, ok := arch.LinkRegister(); ok {
+			g.Store(frames, 8, g.Load(g.Context().Plus(link), 8))
+		} else {
+			g.Store(frames, 8, g.readUser(g.Load(g.Context().Plus(arch.StackPointer()), 8), 8))
+		}
+	})
+}
