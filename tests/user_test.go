@@ -45,6 +45,7 @@ var userPrograms = []struct {
 	{"returns-c-gcc-stripped", "gcc -O2 -s -rdynamic returns.c -o $OUT", false},
 	{"returns-c-gcc-static", "gcc -O2 -static returns.c -o $OUT", false},
 	{"returns-c-clang-Os", "clang -Os returns.c -o $OUT", false},
+	{"returns-branches", "gcc branches.c -o $OUT", false},
 	{"returns-interposer", "gcc -shared interposer.c -o $OUT", true},
 	{"returns-cc-gcc", "g++ -O2 throws.cc -o $OUT", true},
 	{"returns-cc-gcc-stripped", "g++ -O2 -s -rdynamic throws.cc -o $OUT", false},

@@ -97,6 +97,13 @@ def test_returns_in_assembly():
         "unsized": [6],
     })
 
+def test_returns_after_conditional_tail_calls():
+    binary = built("returns-branches")[0]
+    calls, child = maps.counter(), spawn([binary])
+    link = attach("uretprobe:%s:branch_*" % binary, lambda ctx: calls[current.hook].add(), pid = child.pid)
+    child.wait()
+    assert.eq((calls.values(), link.missed), ([25] * 16, 0))
+
 def test_returns_past_exceptions():
     for binary in built("returns-cc-*"):
         expect([binary], {"parse": [100, 102], "forwards": [100, 102], "catches": [101, -1, 103, -3]})
