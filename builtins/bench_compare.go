@@ -14,6 +14,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 	"github.com/bpfsh/bpfsh/internal/kernel/workload"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/internal/stats"
@@ -120,7 +121,7 @@ func compareVariants(call *api.Call) (starlark.Value, error) {
 			}
 		}
 	}
-	experiment := &benchExperiment{load: load, variants: variants, rounds: rounds, emulated: workload.Emulated()}
+	experiment := &benchExperiment{load: load, variants: variants, rounds: rounds, emulated: emulator.Emulated()}
 	return experiment.against(variants[0]), nil
 }
 

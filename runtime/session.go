@@ -16,6 +16,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
@@ -57,6 +58,7 @@ type Session struct {
 
 // New starts a session, which the caller must close.
 func New(options Options) (*Session, error) {
+	emulator.AvoidPageFaults()
 	state := script.New(cmp.Or(options.Stdout, io.Discard), cmp.Or(options.Stderr, io.Discard))
 	state.Stdin, state.Argv, state.KernelBTF = options.Stdin, options.Argv, options.KernelBTF
 	if len(state.Argv) == 0 {

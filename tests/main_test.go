@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
 )
 
 // bpfsh is the absolute path of the binary under test: $BPFSH, or one built
@@ -18,6 +20,7 @@ import (
 var bpfsh string
 
 func TestMain(m *testing.M) {
+	vmtest.StartAfresh()
 	folder, err := os.MkdirTemp("", "bpfsh-test-")
 	if err == nil {
 		bpfsh = filepath.Join(folder, "bpfsh")

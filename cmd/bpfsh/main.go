@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 	"github.com/bpfsh/bpfsh/internal/memory"
 	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/runtime"
@@ -35,6 +36,7 @@ var version string
 
 func main() {
 	runGuestInit()
+	emulator.AvoidPageFaults()
 	os.Exit(report(execute()))
 }
 

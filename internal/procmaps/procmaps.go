@@ -10,7 +10,7 @@ import (
 // Mapping is one line of a maps file.
 type Mapping struct {
 	Start, End, Offset, Inode uint64
-	Executable                bool
+	Writable, Executable      bool
 	// Path is as the kernel gives it: empty, a name such as "[vdso]", or a
 	// path that may end in " (deleted)".
 	Path string
@@ -33,7 +33,7 @@ func parse(line string) (m Mapping, ok bool) {
 	if len(fields) < 6 {
 		return m, false
 	}
-	m.Executable = strings.Contains(fields[1], "x")
+	m.Writable, m.Executable = strings.Contains(fields[1], "w"), strings.Contains(fields[1], "x")
 	m.Path = strings.ReplaceAll(strings.TrimLeft(fields[5], " "), `\012`, "\n")
 	_, err := fmt.Sscanf(fields[0]+" "+fields[2]+" "+fields[4], "%x-%x %x %d", &m.Start, &m.End, &m.Offset, &m.Inode)
 	return m, err == nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,6 +54,7 @@ func runInit() error {
 	}
 	_ = unix.Sethostname([]byte("guest"))
 	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1 << 20})
+	keepLockedPagesInPlace()
 
 	host := &link{port: port}
 	host.post(kindReady)
@@ -73,6 +75,15 @@ func runInit() error {
 	host.post(kindExit, byte(status))
 	time.Sleep(time.Hour)
 	return errors.New("the host has gone")
+}
+
+// keepLockedPagesInPlace is for emulator.AvoidPageFaults. It lets every user
+// lock memory, and stops the kernel from moving pages, which makes them fault.
+func keepLockedPagesInPlace() {
+	_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
+	// A kernel that lacks one of these does not move pages for that reason.
+	_ = writeSetting("/proc/sys/vm/compact_unevictable_allowed", "0")
+	_ = writeSetting("/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs", fmt.Sprint(math.MaxInt32))
 }
 
 // bootOptions returns the kernel command line's NAME=VALUE words.

@@ -28,6 +28,7 @@ import (
 var buildDir string
 
 func TestMain(m *testing.M) {
+	vmtest.StartAfresh()
 	m.Run()
 	os.RemoveAll(buildDir)
 }

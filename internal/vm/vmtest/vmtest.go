@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 )
 
 // Kernels names the kernels that scripts/fetch-kernels unpacks.
@@ -20,6 +22,7 @@ func RequireGuest(t testing.TB) {
 	if os.Getenv("BPFSH_GUEST") == "" {
 		t.Skip("runs only in a guest; see docs/guests.md")
 	}
+	emulator.AvoidPageFaults()
 }
 
 // Kernel returns the image of one of the Kernels, if it can be booted here.
