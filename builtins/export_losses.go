@@ -1,9 +1,11 @@
 package builtins
 
 import (
+	"context"
 	"io"
 	"slices"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/metrics"
 )
 
@@ -11,6 +13,7 @@ import (
 const (
 	lostUpdates = iota
 	lostRecords
+	evictedKeys
 	missedEvents
 	probeErrors
 )
@@ -18,6 +21,7 @@ const (
 var lossMetrics = [...]metrics.Tally{
 	lostUpdates:  {Name: metrics.Reserved + "lost_updates_total", Help: "Updates dropped because an aggregation could not add their key."},
 	lostRecords:  {Name: metrics.Reserved + "lost_records_total", Help: "Records that a stream dropped."},
+	evictedKeys:  {Name: metrics.Reserved + "evicted_keys_total", Help: "Keys that the kernel evicted from an LRU map."},
 	missedEvents: {Name: metrics.Reserved + "missed_events_total", Help: "Events that the kernel did not run a probe for."},
 	probeErrors:  {Name: metrics.Reserved + "probe_errors_total", Help: "Failed reads, full maps and other faults inside probes."},
 }
@@ -59,6 +63,10 @@ func (l *exportedLosses) read(resource io.Closer) map[lossSeries]uint64 {
 	case *streamValue:
 		if lost, err := r.lost(); err == nil && (lost > 0 || r.stream.CountsAll()) {
 			counts[lossSeries{lostRecords, source(r.losses.what)}] = lost
+		}
+	case *bpfmap.Map:
+		if evicted, complete, err := r.Evicted(context.Background()); err == nil && r.Evicts() && (complete || evicted > 0) {
+			counts[lossSeries{evictedKeys, source(r.Introduction())}] = evicted
 		}
 	case *linkValue:
 		if missed, complete := r.link.Missed(); missed > 0 || complete {

@@ -45,7 +45,7 @@ func newMapValue(state *script.State, m *bpfmap.Map) *mapValue {
 func (v *mapValue) Kernel() any { return v.m }
 
 // Handle makes the map an operand of assembly.
-func (v *mapValue) Handle() (*ebpf.Map, error) { return v.m.Handle() }
+func (v *mapValue) Handle() (*ebpf.Map, error) { return v.m.Lend() }
 
 // Type says that the map is closed, since len has no other way to.
 func (v *mapValue) Type() string {
@@ -97,9 +97,10 @@ func (v *mapValue) Has(key starlark.Value) (bool, error) {
 }
 
 func (v *mapValue) SetKey(key, value starlark.Value) error {
+	restore := v.checkpoint()
 	rawKey, rawValue, err := v.encodeEntry(key, value)
 	if err != nil {
-		return err
+		return errors.Join(err, restore())
 	}
 	return v.m.Update(rawKey, rawValue)
 }

@@ -2,6 +2,7 @@ package builtins
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/cilium/ebpf/btf"
@@ -35,6 +36,12 @@ func init() {
 			id, err := v.m.ID()
 			return starlark.MakeUint(uint(id)), err
 		})
+	mapClass.Attr(api.Doc{
+		Signature: "evicted",
+		Text: "The keys that the kernel has evicted from an LRU map since the start; 0 for other kinds. " +
+			"None once the map may have a writer other than the script and its compiled probes.",
+		Example: "m = maps.lru_hash()\nm.update({key: 1 for key in range(20000)})\nprint(len(m) + m.evicted)",
+	}, (*mapValue).evicted)
 
 	lister := func(name, text string, withValues bool, list func(mapEntries) []starlark.Value) {
 		mapClass.Method(api.Doc{Signature: name + "()", Text: text, Example: mapExample + "print(m." + name + "())"},
@@ -149,6 +156,15 @@ func typeOrNone(t btf.Type) starlark.Value {
 	return newTypeValue(t)
 }
 
+func (v *mapValue) evicted() (starlark.Value, error) {
+	count, complete, err := v.m.Evicted(v.context())
+	if err != nil || !complete {
+		return starlark.None, err
+	}
+	v.m.NoteSeen(count)
+	return starlark.MakeUint64(count), nil
+}
+
 func (v *mapValue) pop(call *api.Call) (starlark.Value, error) {
 	var key, fallback starlark.Value
 	if err := call.Unpack(&key, &fallback); err != nil {
@@ -183,10 +199,10 @@ func (v *mapValue) write(ctx context.Context, source starlark.Iterable) error {
 	if err != nil {
 		return err
 	}
-	raw := make([][2][]byte, len(pairs))
+	raw, restore := make([][2][]byte, len(pairs)), v.checkpoint()
 	for i, pair := range pairs {
 		if raw[i][0], raw[i][1], err = v.encodeEntry(pair[0], pair[1]); err != nil {
-			return fmt.Errorf("for the key %s: %w", pair[0], err)
+			return fmt.Errorf("for the key %s: %w", pair[0], errors.Join(err, restore()))
 		}
 	}
 	for i, entry := range raw {

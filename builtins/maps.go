@@ -2,6 +2,7 @@ package builtins
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 var mapsModule = globals.Module(api.Doc{
@@ -25,9 +27,9 @@ func init() {
 	const inferred = " Types left out come from the first probe that uses the map, or from the script's first write."
 	for kind, text := range map[ebpf.MapType]string{
 		ebpf.Hash:       "A hash map.",
-		ebpf.LRUHash:    "A hash map that makes room by evicting keys, which the kernel does not count.",
+		ebpf.LRUHash:    "A hash map that makes room by evicting keys, which `.evicted` counts.",
 		ebpf.PerCPUHash: "A hash map with a value for each CPU.",
-		ebpf.LRUCPUHash: "A hash map with a value for each CPU that makes room by evicting keys, which the kernel does not count.",
+		ebpf.LRUCPUHash: "A hash map with a value for each CPU that makes room by evicting keys, which `.evicted` counts.",
 	} {
 		name := bpfmap.KindName(kind)
 		mapsModule.Func(api.Doc{
@@ -123,6 +125,7 @@ func (a *mapArgs) create(call *api.Call, pointers ...any) (_ starlark.Value, err
 	if err != nil {
 		return nil, err
 	}
+	m.Introduce(newMapLosses(call, bpfmap.KindName(a.kind), a.name).what)
 	v := newMapValue(call.State, m)
 	v.madeAt = images.Now()
 	return v, nil
@@ -145,7 +148,26 @@ func openMap(call *api.Call) (_ starlark.Value, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return newMapValue(call.State, m), nil
+	opened := newMapValue(call.State, m)
+	return opened, lendOriginal(call.State, m)
+}
+
+// lendOriginal tells an LRU map of the script's own that it has a second handle,
+// whose writes it does not see.
+func lendOriginal(state *script.State, opened *bpfmap.Map) error {
+	id, err := opened.ID()
+	if err != nil {
+		return err
+	}
+	for _, resource := range state.Resources() {
+		if m, ok := resource.(*bpfmap.Map); ok && m.Evicts() {
+			if own, _ := m.ID(); own == id { // an untyped map has none
+				_, lendErr := m.Lend()
+				err = errors.Join(err, lendErr)
+			}
+		}
+	}
+	return err
 }
 
 // mapEntriesArg is a capacity, or 0 if it was left out.

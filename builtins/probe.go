@@ -47,6 +47,7 @@ func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]c
 
 func compileFor(call *api.Call, fn *starlark.Function, target *probeTarget) (codePart, error) {
 	runtime := &compiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
+	call.IfFails(func() error { return call.Release(runtime) })
 	var uses []starlark.Value
 	probe, err := compile.Compile(fn, probeScript{call, runtime, &uses}, probeKernel{call.State, runtime}, target)
 	if err != nil {

@@ -1,6 +1,8 @@
 package builtins
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/resolve"
@@ -53,10 +55,12 @@ func (s probeScript) Resource(value starlark.Value) any {
 	if !ok {
 		return nil
 	}
-	*s.uses = append(*s.uses, value)
+	s.use(value)
 	switch object := owner.Kernel().(type) {
 	case *bpfmap.Global:
 		return probeVariable{object}
+	case *bpfmap.Map:
+		return probeMap{object}
 	case *aggmap.Aggregation:
 		return probeAggregation{object}
 	case *stream.Stream:
@@ -66,6 +70,21 @@ func (s probeScript) Resource(value starlark.Value) any {
 	}
 	return owner.Kernel()
 }
+
+// use notes a value that the probe refers to, and that it may give types to.
+func (s probeScript) use(value starlark.Value) {
+	if slices.Contains(*s.uses, value) {
+		return
+	}
+	*s.uses = append(*s.uses, value)
+	if typed, ok := value.(typedByUse); ok {
+		s.call.IfFails(typed.checkpoint())
+	}
+}
+
+type probeMap struct{ *bpfmap.Map }
+
+func (m probeMap) Ledger() (assemble.Map, error) { return m.Map.Ledger() }
 
 // probeVariable hides that a variable is a map.
 type probeVariable struct{ global *bpfmap.Global }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -120,6 +121,11 @@ func (f *Function) CallInternal(thread *starlark.Thread, args starlark.Tuple, kw
 
 // guarded turns a panic into an error, so that the session and its probes survive.
 func (f *Function) guarded(call *Call) (_ starlark.Value, err error) {
+	defer func() {
+		if err != nil {
+			err = call.undo(err)
+		}
+	}()
 	defer fault.Recover(&err)
 	return f.run(call)
 }
@@ -132,6 +138,19 @@ type Call struct {
 	Kwargs   []starlark.Tuple
 	function *Function
 	refusal  error // of the last starlark.Unpacker
+	undoers  []func() error
+}
+
+// IfFails has undo run if the builtin fails, before those that were given earlier.
+func (c *Call) IfFails(undo func() error) { c.undoers = append(c.undoers, undo) }
+
+func (c *Call) undo(cause error) error {
+	for _, undo := range slices.Backward(c.undoers) {
+		if err := undo(); err != nil {
+			cause = errors.Join(cause, err)
+		}
+	}
+	return cause
 }
 
 // Unpack stores the arguments, one pointer for each parameter of the

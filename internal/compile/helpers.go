@@ -117,7 +117,7 @@ func (t *typer) helperArgument(v value) func(*generator) ir.Operand {
 	case *object:
 		return func(g *generator) ir.Operand { return g.address(v.place) }
 	case *mapValue:
-		return fixed(ir.MapRef(v))
+		return fixed(ir.MapRef(lentMap{v.Map}))
 	case *streamValue:
 		return fixed(ir.MapRef(lentStream{v}))
 	case *perfValue:

@@ -61,8 +61,7 @@ func (g *generator) findOrInsert(m, key ir.Operand, zero func() ir.Operand, fail
 	found := g.NewReg()
 	g.Set(found, g.CallPointer("map_lookup_elem", m, key))
 	g.Unless(found, asm.JNE, ir.Imm(0), func() {
-		// This fails harmlessly if another CPU has just added the key.
-		g.Call("map_update_elem", m, key, zero(), ir.Imm(int64(ebpf.UpdateNoExist)))
+		g.insert(m, key, zero()) // this fails harmlessly if another CPU has just added the key
 		g.Set(found, g.CallPointer("map_lookup_elem", m, key))
 		g.Branch(found, asm.JEq, ir.Imm(0), failed)
 	})
@@ -92,10 +91,7 @@ func (m *mapValue) noRoom() string {
 func (m *mapValue) put(t *typer, key, v value) {
 	encoded := encoder{typer: t, what: "the value of this map"}.encode(m.valueType(t, func() btf.Type { return t.storedType(v) }), v)
 	m.withKey(t, key, func(encodedKey ir.Operand) {
-		t.then(func(g *generator) {
-			status := g.Call("map_update_elem", ir.MapRef(m), encodedKey, encoded, ir.Imm(0))
-			g.expect(g.extract(status, 0, mapStatus.bits, true), asm.JEq, ir.Imm(0), m.noRoom())
-		})
+		t.then(func(g *generator) { g.update(m, encodedKey, encoded) })
 	})
 }
 
@@ -126,8 +122,7 @@ func (m *mapValue) read(t *typer, key value, part *object, fallback value, remov
 	found, encodedKey := m.find(t, key, &absent)
 	v := t.load(part.within(found), true)
 	if remove { // of two CPUs that pop one key, only the one that deletes it gets it
-		deleted := t.narrow(mapStatus, 0, func(g *generator) ir.Operand { return g.Call("map_delete_elem", ir.MapRef(m), encodedKey) })
-		const noEntry = -2
+		deleted := t.compute(mapStatus, func(g *generator) ir.Operand { return g.remove(m, encodedKey) })
 		t.jumpIf(is(deleted, asm.JEq, noEntry), &absent)
 		t.then(func(g *generator) {
 			g.expect(deleted.operand, asm.JEq, ir.Imm(0), "pop left its key in the map, which was busy")

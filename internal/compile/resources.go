@@ -16,6 +16,13 @@ type Map interface {
 	Key() btf.Type
 	Value() btf.Type
 	Define(key, value btf.Type) error
+	// Evicts reports whether it is an LRU map.
+	Evicts() bool
+	// Ledger is a per-CPU array for an LRU map. Its one slot has two words: the
+	// keys that probes added or failed to remove, and those that they tried to remove.
+	Ledger() (assemble.Map, error)
+	// Lend is Handle for code that does not write the ledger.
+	Lend() (*ebpf.Map, error)
 }
 
 // Aggregation is a counter, statistics or a histogram, laid out as package

@@ -85,6 +85,9 @@ func (m *Map) scan(ctx context.Context, remove bool, visit Visitor) error {
 		if current.err != nil && !last {
 			return m.explain(current.err, "read")
 		}
+		if remove {
+			m.evictions.own -= int64(current.count)
+		}
 		// The kernel takes as long over a batch as a visitor does, so the two
 		// overlap. A drain cannot read ahead: if visit failed, entries would be lost.
 		var ahead sync.WaitGroup

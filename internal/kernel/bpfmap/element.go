@@ -25,6 +25,9 @@ func (m *Map) Lookup(key []byte) ([]byte, error) {
 // atomic where the kernel can do that for this kind.
 func (m *Map) Take(key []byte) ([]byte, error) {
 	value, err := m.fetch(unix.BPF_MAP_LOOKUP_AND_DELETE_ELEM, key)
+	if value != nil {
+		m.evictions.own--
+	}
 	if !isRefusal(err) {
 		return value, m.explain(err, "delete from")
 	}
@@ -68,10 +71,10 @@ func (m *Map) Update(key, value []byte) error {
 			return err
 		}
 	}
-	err := elementCall(unix.BPF_MAP_UPDATE_ELEM, m.handle, key, value)
+	err := m.put(key, value)
 	for try := 0; errors.Is(err, unix.ENOMEM) && try < refillTries; try++ {
 		time.Sleep(refillPause)
-		err = elementCall(unix.BPF_MAP_UPDATE_ELEM, m.handle, key, value)
+		err = m.put(key, value)
 	}
 	return m.explain(err, "write to")
 }
@@ -84,7 +87,10 @@ func (m *Map) Delete(key []byte) error {
 	if m.Dense() {
 		return errors.New("the slots of an array cannot be removed; assign zero instead")
 	}
-	if err := elementCall(unix.BPF_MAP_DELETE_ELEM, m.handle, key, nil); !errors.Is(err, unix.ENOENT) {
+	switch err := elementCall(unix.BPF_MAP_DELETE_ELEM, m.handle, key, nil); {
+	case err == nil:
+		m.evictions.own--
+	case !errors.Is(err, unix.ENOENT):
 		return m.explain(err, "delete from")
 	}
 	return nil

@@ -36,6 +36,8 @@ type Map struct {
 	handle *ebpf.Map
 	cpus   int // values for each key
 	closed bool
+
+	evictions evictions
 }
 
 // New makes a map. Kinds whose types or flags the kernel fixes get them here.
@@ -225,5 +227,5 @@ func (m *Map) Close() error {
 		return nil
 	}
 	m.closed = true
-	return m.handle.Close()
+	return errors.Join(m.handle.Close(), m.evictions.ledger.Close())
 }

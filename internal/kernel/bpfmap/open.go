@@ -66,7 +66,7 @@ func Adopt(handle *ebpf.Map) (m *Map, err error) {
 	if m, err = describe(spec); err != nil {
 		return nil, err
 	}
-	m.handle = handle
+	m.handle, m.evictions.lent = handle, true
 	return m, nil
 }
 
@@ -121,6 +121,8 @@ func (m *Map) Pin(path string) error {
 		return fmt.Errorf("cannot pin the map at %s: something is there already; remove it first", path)
 	case errors.Is(err, unix.EPERM) && filepath.Ext(path) != "":
 		return fmt.Errorf("cannot pin the map at %s: the BPF file system allows no dot in a name", path)
+	case err == nil:
+		_, err = m.Lend() // to whoever opens the pin
 	}
 	return errno.Explain(err, "pin the map at "+path)
 }

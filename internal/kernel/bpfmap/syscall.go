@@ -31,12 +31,20 @@ func address(data []byte) *byte {
 }
 
 func elementCall(command uintptr, handle *ebpf.Map, key, value []byte) error {
+	return flaggedCall(command, handle, key, value, 0)
+}
+
+func updateCall(handle *ebpf.Map, key, value []byte, flags uint64) error {
+	return flaggedCall(unix.BPF_MAP_UPDATE_ELEM, handle, key, value, flags)
+}
+
+func flaggedCall(command uintptr, handle *ebpf.Map, key, value []byte, flags uint64) error {
 	defer runtime.KeepAlive(handle)
 	return bpf(command, &struct {
 		fd, _      uint32
 		key, value *byte
 		flags      uint64
-	}{fd: uint32(handle.FD()), key: address(key), value: address(value)})
+	}{fd: uint32(handle.FD()), key: address(key), value: address(value), flags: flags})
 }
 
 // batchCall returns how many of count entries the kernel handled.

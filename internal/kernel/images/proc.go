@@ -29,8 +29,11 @@ var clockOffset = sync.OnceValue(func() int64 {
 func Now() Time {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // the clock exists
-	return Time(now.Nano() - clockOffset())
+	return FromMonotonic(now.Nano())
 }
+
+// FromMonotonic converts a reading of CLOCK_MONOTONIC in bpfsh's time namespace.
+func FromMonotonic(nanoseconds int64) Time { return Time(nanoseconds - clockOffset()) }
 
 // Wall converts to the time of day.
 func (t Time) Wall() time.Time { return time.Now().Add(-time.Duration(Now() - t)) }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 )
 
@@ -141,6 +142,9 @@ func (l *Loop) Timestamps(n int) ([]Stamp, error) {
 	_, err := io.ReadFull(w.control, bytesOf(&stamps[0], n))
 	if failure != nil {
 		return nil, failure
+	}
+	for i, stamp := range stamps { // to the clock that probes read
+		stamps[i] = Stamp{int64(images.FromMonotonic(stamp.Before)), int64(images.FromMonotonic(stamp.After))}
 	}
 	return stamps, w.explain(err)
 }
