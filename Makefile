@@ -10,7 +10,7 @@ SUDO := sudo
 TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false BPFSH_TEST_ALL=1'
 endif
 
-.PHONY: build install demo test bench lint vet lint-python go-test packages kernels dist test-dist test-arm64
+.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels dist test-dist test-arm64
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-X main.version=$(shell scripts/version)' -o bin/bpfsh ./cmd/bpfsh
@@ -26,6 +26,16 @@ bin/bpfsh:
 
 demo: build
 	$(SUDO) bin/bpfsh examples/count_writes.star
+
+# For the loop of editing: no guests, no race detector, and Go's cache for what has not changed.
+quick: build packages $(LINTER)
+	@$(MAKE) --no-print-directory --jobs --keep-going --output-sync=target quick-lint quick-test
+
+quick-lint:
+	@scripts/lint-changed $(LINTER)
+
+quick-test:
+	CGO_ENABLED=0 BPFSH=$(CURDIR)/bin/bpfsh PATH="$$PATH:/usr/sbin" go test -short -vet=off -parallel=4 $(TEST_EXEC) ./tests ./...
 
 # The steps overlap, so that downloads cost no time of their own.
 test:
