@@ -29,6 +29,8 @@ func init() {
 		"A signal's name. Real-time signals are `SIG32` to `SIG64`.", "print(names.signal(9), names.signal.SIGTERM)")
 	table(&nameTable{name: "syscall", lookUp: sysnames.Syscall},
 		"A system call's name on this architecture. 32-bit programs use other numbers.", "print(names.syscall(0), names.syscall.openat)")
+	table(&nameTable{name: "syscall32", lookUp: sysnames.Syscall32},
+		"The name of a 32-bit program's system call: i386's on amd64, and arm's on arm64.", "print(names.syscall32(5), names.syscall32.stat64)")
 	table(&nameTable{name: "capability", lookUp: sysnames.Capability},
 		"A capability's name.", "print(names.capability(21), names.capability.CAP_BPF)")
 	module.Func(api.Doc{

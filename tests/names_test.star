@@ -6,6 +6,8 @@ def test_names_and_numbers_agree():
     assert.eq([names.errno(n) for n in (2, -2, 95, -512, 0, 1 << 70)], ["ENOENT", "ENOENT", "EOPNOTSUPP", "ERESTARTSYS", None, None])
     assert.eq([names.signal(n) for n in (9, 34, 0, -9)], ["SIGKILL", "SIG34", None, None])
     assert.eq([names.capability(n) for n in (0, 40, 64)], ["CAP_CHOWN", "CAP_CHECKPOINT_RESTORE", None])
+    assert.eq([names.errno(n) for n in (-517, 520, 529)], ["EPROBE_DEFER", None, "EIOCBQUEUED"])
+    assert.eq((names.syscall32(5), names.syscall32.stat64), ("open", 195))
     assert.eq(names.syscall(names.syscall.openat), "openat")
     assert.fails(lambda: names.errno.ENOSUCH, "ENOSUCH")
     assert.fails(lambda: names.errno("ENOENT"), "want int")

@@ -90,7 +90,12 @@ func parseJSONLines(t *testing.T, text string) (rows toolRows) {
 // traceWorkload fails on any warning, as that means a loss.
 func traceWorkload(t *testing.T, tool string, names ...string) toolRows {
 	t.Helper()
-	stdout, stderr := runTool(t, tool+" --json", workload(names...), 0)
+	return traceCommand(t, tool, workload(names...)...)
+}
+
+func traceCommand(t *testing.T, tool string, command ...string) toolRows {
+	t.Helper()
+	stdout, stderr := runTool(t, tool+" --json", command, 0)
 	if stderr != "" {
 		t.Errorf("%s warned: %s", tool, stderr)
 	}
@@ -140,6 +145,8 @@ func watch(t *testing.T, tool string, during func()) (rows toolRows) {
 	}
 	return rows
 }
+
+func inGuest() bool { return os.Getenv("BPFSH_GUEST") != "" }
 
 // makeCgroup makes a cgroup in a guest, and writes to its files: name, text, name, text...
 func makeCgroup(t *testing.T, path string, settings ...string) {

@@ -16,8 +16,8 @@ import (
 	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
 )
 
-// toolChecks has a check for each tool. Those for any kernel trace only their
-// own command, and need no kprobes, devices, cgroups or ports.
+// toolChecks has a check for each tool, and for what several share. Those for any kernel
+// trace only their own command, and need no kprobes, devices, cgroups or fixed ports.
 var toolChecks = []struct {
 	tool      string
 	anyKernel bool
@@ -43,6 +43,11 @@ var toolChecks = []struct {
 	{"tcplife", false, checkTcplife},
 	{"tcpretrans", false, checkTcpretrans},
 	{"oomkill", false, checkOomkill},
+	{"32-bit", true, check32BitProgram},
+	{"io_uring-paths", true, checkRingPaths},
+	{"io_uring-sockets", true, checkRingSockets},
+	{"io_uring-files", false, checkRingFiles},
+	{"seccomp", true, checkRefusedOpens},
 }
 
 func TestGuestTools(t *testing.T) {
@@ -100,6 +105,13 @@ func checkOpensnoop(t *testing.T) {
 	rows.expect(t, 1, "path", hostileInJSON, "mode", "r", "error", "ENOENT", "fd", nil)
 }
 
+func checkRefusedOpens(t *testing.T) {
+	stdout, _ := runTool(t, "opensnoop --failed --json", workload("refused opens"), 128+int(unix.SIGSYS))
+	rows := parseJSONLines(t, stdout)
+	rows.expect(t, 1, "path", "/refused", "error", "EPERM")
+	rows.expect(t, 1, "path", "/fatal", "error", "ENOSYS")
+}
+
 func checkStatsnoop(t *testing.T) {
 	pid, finish := startPaused(t, "pause", "paths")
 	_, finishBystander := startPaused(t, "pause", "paths")
@@ -118,7 +130,7 @@ func checkKillsnoop(t *testing.T) {
 
 // The second round of calls waits until an interval has shown the first.
 func checkSyscount(t *testing.T) {
-	words := append([]string{"tool", "syscount", "--json", "--interval", "0.2", "--"}, workload("calls", "refused", "read", "calls")...)
+	words := append([]string{"tool", "syscount", "--json", "--interval", "0.2", "--"}, workload("calls", "interrupted", "refused", "read", "calls")...)
 	cmd := exec.CommandContext(t.Context(), bpfsh, words...)
 	cmd.Stderr = os.Stderr
 	input, output := must(cmd.StdinPipe()), bufio.NewScanner(must(cmd.StdoutPipe()))
@@ -136,6 +148,12 @@ func checkSyscount(t *testing.T) {
 	}
 	if refused := rows.where("syscall", "getpgid"); refused.sum("count") != 3 || refused.sum("errors") != 3 {
 		t.Errorf("want the 3 calls that seccomp refused, as errors:\n%s", refused)
+	}
+	if flock := rows.where("syscall", "flock"); flock.sum("count") != 2 || flock.sum("errors") != 0 {
+		t.Errorf("want 2 calls and no error, though one was restarted:\n%s", flock)
+	}
+	if suspend := rows.where("syscall", "rt_sigsuspend"); suspend.sum("count") != 1 || suspend.sum("errors") != 1 {
+		t.Errorf("want the call that a signal ended, as an error:\n%s", suspend)
 	}
 	rows.expect(t, 1, "syscall", "exit_group", "count", 1)
 }
@@ -258,7 +276,22 @@ func checkBiosnoop(t *testing.T) {
 	_, finishBystander = startPaused(t, "pause", "disk")
 	succeed(os.WriteFile("/sys/fs/cgroup/throttled/cgroup.procs", []byte(strconv.Itoa(pid)), 0))
 	rows = watch(t, "biosnoop --cgroup /throttled --disk "+toolDisk, func() { finishBystander(); finish() })
-	rows.expect(t, 8).expect(t, 5, "op", "write")
+	rows.expect(t, 8).expect(t, 8, "pid", strconv.Itoa(pid)).expect(t, 5, "op", "write")
+
+	// One kernel thread releases the requests of both processes, and splits the large one.
+	pid, finish = startPaused(t, "pause", "disk", "large write")
+	bystander, finishBystander := startPaused(t, "pause", "disk")
+	for _, each := range []int{pid, bystander} {
+		succeed(os.WriteFile("/sys/fs/cgroup/throttled/cgroup.procs", []byte(strconv.Itoa(each)), 0))
+	}
+	rows = watch(t, fmt.Sprint("biosnoop --pid ", pid), func() { finishBystander(); finish() })
+	written := 0
+	for _, row := range rows.expect(t, len(rows), "pid", strconv.Itoa(pid)).where("op", "write") {
+		written += must(strconv.Atoi(row["bytes"].(string)))
+	}
+	if rows.expect(t, 3, "op", "read"); written != 5*8192+1<<20 {
+		t.Errorf("%d bytes written in:\n%s", written, rows)
+	}
 }
 
 func checkTcpconnect(t *testing.T) {
@@ -301,9 +334,18 @@ func checkTcpretrans(t *testing.T) {
 	}
 	parseJSONLines(t, stdout).expect(t, count, "raddr", "127.0.0.1", "rport", toolPort, "state", "ESTABLISHED", "segments", 1)
 
-	// A socket from before the start gets its owner as it is written to.
+	// A socket from before the start belongs to the process that holds it.
 	pid, finish := startPaused(t, "pair", "pause", "retransmit")
-	rows := watch(t, fmt.Sprint("tcpretrans --pid ", pid), finish)
+	rows := watch(t, "tcpretrans", finish)
+	rows.expect(t, max(len(rows), 1), "pid", strconv.Itoa(pid), "rport", strconv.Itoa(toolPort))
+
+	// A process that joins the cgroup later takes its socket as it writes.
+	makeCgroup(t, "/later")
+	pid, finish = startPaused(t, "pair", "pause", "retransmit")
+	rows = watch(t, "tcpretrans --cgroup /later", func() {
+		succeed(os.WriteFile("/sys/fs/cgroup/later/cgroup.procs", []byte(strconv.Itoa(pid)), 0))
+		finish()
+	})
 	rows.expect(t, max(len(rows), 1), "pid", strconv.Itoa(pid), "rport", strconv.Itoa(toolPort))
 }
 
@@ -316,6 +358,22 @@ func checkOomkill(t *testing.T) {
 	if row["pid"] != row["trigger_pid"] || row.number("rss_kib") < 16<<10 || row.number("rss_kib") > 64<<10 {
 		t.Errorf("want a process of about 32 MiB that ended itself: %v", row)
 	}
+}
+
+// The command waits for the first line, which a long interval would hold back.
+func TestToolHoldsFewEvents(t *testing.T) {
+	vmtest.RequireRoot(t)
+	const script = `i=0; while [ $i -lt 5000 ]; do true </dev/zero; i=$((i + 1)); done; read _; true`
+	cmd := exec.CommandContext(t.Context(), bpfsh, "tool", "opensnoop", "--json", "--interval", "100000", "--", "sh", "-c", script)
+	input, output := must(cmd.StdinPipe()), bufio.NewScanner(must(cmd.StdoutPipe()))
+	succeed(cmd.Start())
+	var rows toolRows
+	for output.Scan() {
+		input.Close()
+		rows = append(rows, parseJSONLines(t, output.Text())...)
+	}
+	succeed(cmd.Wait())
+	rows.expect(t, 5000, "path", "/dev/zero")
 }
 
 // The command stops the tool while it makes more events than fit in the buffer.

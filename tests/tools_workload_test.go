@@ -27,7 +27,7 @@ const (
 )
 
 var toolWorkloads = map[string]func(){
-	"pause":      func() { fmt.Println("ready"); must(io.ReadAll(os.Stdin)) },
+	"pause":      pauseWorkload,
 	"read":       func() { must(io.ReadAll(os.Stdin)) },
 	"exec":       execWorkload,
 	"paths":      pathsWorkload,
@@ -49,6 +49,16 @@ var toolWorkloads = map[string]func(){
 	"spin":       spinWorkload,
 	"hog":        func() { renameThread("hog"); touchPages(1 << 16) },
 	"touch":      func() { touchPages(touchedPages) },
+
+	"stop":          stopWorkload,
+	"ring paths":    ringPathsWorkload,
+	"ring sockets":  ringSocketsWorkload,
+	"ring server":   ringServerWorkload,
+	"ring files":    ringFilesWorkload,
+	"other files":   otherFilesWorkload,
+	"interrupted":   interruptedWorkload,
+	"refused opens": refusedOpensWorkload,
+	"large write":   largeWriteWorkload,
 }
 
 // During init, the goroutine stays on the process's first thread.
@@ -74,6 +84,11 @@ func succeed(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func pauseWorkload() {
+	fmt.Println("ready")
+	must(io.ReadAll(os.Stdin))
 }
 
 func execWorkload() {
@@ -109,18 +124,55 @@ func callsWorkload() {
 
 // refusedWorkload has seccomp fail three calls of getpgid.
 func refusedWorkload() {
+	refuse(unix.SYS_GETPGID, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM))
+	for range 3 {
+		_, _ = unix.Getpgid(0)
+	}
+}
+
+// refusedOpensWorkload is killed by the second refusal.
+func refusedOpensWorkload() {
+	refuse(unix.SYS_OPENAT, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM))
+	_, _ = unix.Open("/refused", unix.O_RDONLY, 0)
+	succeed(unix.Setrlimit(unix.RLIMIT_CORE, new(unix.Rlimit)))
+	refuse(unix.SYS_OPENAT, unix.SECCOMP_RET_KILL_PROCESS)
+	_, _ = unix.Open("/fatal", unix.O_RDONLY, 0)
+}
+
+// interruptedWorkload has a signal interrupt two calls as they wait. The kernel restarts flock, and fails rt_sigsuspend.
+func interruptedWorkload() {
+	file := must(unix.MemfdCreate("lock", 0))
+	succeed(unix.Flock(file, unix.LOCK_EX))
+	second, thread := must(unix.Open(fmt.Sprint("/proc/self/fd/", file), unix.O_RDONLY, 0)), unix.Gettid()
+	awaitCall := func(number int) {
+		for !strings.HasPrefix(string(must(os.ReadFile(fmt.Sprintf("/proc/self/task/%d/syscall", thread)))), fmt.Sprint(number, " ")) {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	handled := make(chan os.Signal, 1)
+	signal.Notify(handled, unix.SIGUSR1)
+	go func() {
+		awaitCall(unix.SYS_FLOCK)
+		succeed(unix.Tgkill(os.Getpid(), thread, unix.SIGUSR1))
+		<-handled
+		succeed(unix.Close(file))
+		awaitCall(unix.SYS_RT_SIGSUSPEND)
+		succeed(unix.Tgkill(os.Getpid(), thread, unix.SIGUSR1))
+	}()
+	succeed(unix.Flock(second, unix.LOCK_EX))
+	_, _, _ = unix.Syscall(unix.SYS_RT_SIGSUSPEND, uintptr(addressOf(new(uint64))), 8, 0)
+}
+
+func refuse(call, verdict uint32) {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_GETPGID, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: verdict},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
 		panic(errno)
-	}
-	for range 3 {
-		_, _ = unix.Getpgid(0)
 	}
 }
 
@@ -166,6 +218,12 @@ func diskWorkload() {
 	for range 3 {
 		must(unix.Pread(fd, aligned[:4096], 80*512))
 	}
+}
+
+// largeWriteWorkload writes more than fits in one request.
+func largeWriteWorkload() {
+	aligned := must(unix.Mmap(-1, 0, 1<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE))
+	must(unix.Pwrite(must(unix.Open(toolDisk, unix.O_RDWR|unix.O_DIRECT, 0)), aligned, 0))
 }
 
 func tcpSocket(family, protocol int) int {

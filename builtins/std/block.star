@@ -1,9 +1,12 @@
 """Follows block requests from the task that submits them to their completion."""
 
+load("@bpfsh/task.star", "program_comm", "task_key")
 load("@bpfsh/tool.star", "usage")
 
 _OPERATIONS = {0: "read", 1: "write", 2: "flush", 3: "discard", 5: "erase", 9: "zero", 34: "driver", 35: "driver"}
 _MOST_BIOS = 4096
+_PF_WQ_WORKER = 0x20
+_ORIGIN = btf.struct("origin", {"pid": btf.s32, "comm": btf.string(16), "at": btf.s64})
 
 def on_block_done(tool, done, disk = None):
     """Calls `done(io)` in a probe as each request of the tasks that `tool` chooses completes, on one disk or all.
@@ -14,18 +17,16 @@ def on_block_done(tool, done, disk = None):
     wanted = disk.removeprefix("/dev/") if disk else None
     if disk != None and catch(lambda: os.read_file("/sys/block/%s/size" % wanted))[1]:
         usage("there is no disk %r; /sys/block lists them, and a partition is not one" % disk)
-    origin = btf.struct("origin", {"pid": btf.s32, "comm": btf.string(16), "at": btf.s64})
-    submitted = maps.hash(key = btf.u64, value = origin, max_entries = 65536)  # by bio
+    submitted = maps.hash(key = btf.u64, value = _ORIGIN, max_entries = 65536)  # by bio
     issued = maps.hash(key = btf.u64, max_entries = 65536)  # by request
+
+    origin_of = _origin_finder(tool)
 
     # Of a request's tracepoints, only this one runs in the submitter.
     def on_submit(ctx):
-        submitted[ctx.arg0] = struct(pid = current.pid, comm = current.comm, at = nsecs())
-
-    # A kernel thread submits what a cgroup's io.max held back, and its buffered writes.
-    def on_any_submit(ctx):
-        if tool.running.value and _charged_to(ctx.bio, tool.cgroup):
-            on_submit(ctx)
+        origin = origin_of(ctx.bio)
+        if origin.at:
+            submitted[ctx.arg0] = origin
 
     def take_origin(rq):
         """Merging may have put the submitted bio anywhere in the request, and others beside it."""
@@ -71,9 +72,72 @@ def on_block_done(tool, done, disk = None):
 
     attach("rawtracepoint:block_rq_issue", on_issue)
     attach("rawtracepoint:block_rq_complete", on_complete)
-    tool.attach("rawtracepoint:block_getrq", on_submit)
-    if tool.cgroup and not (tool.options.pid or tool.options.command) and btf.kernel["struct bio"].has("bi_blkg"):
-        attach("rawtracepoint:block_getrq", on_any_submit)
+    attach("rawtracepoint:block_getrq", on_submit)
+
+def _origin_finder(tool):
+    """Returns a function for probes that gives the origin of a bio being submitted, with `.at` 0 unless it is chosen."""
+    by_charge = tool.cgroup and not (tool.options.pid or tool.options.command) and btf.kernel["struct bio"].has("bi_blkg")
+    releasing = tool.per_task(value = _ORIGIN)  # whose bio a thread of the throttle is now submitting
+    unknown = maps.counter()
+
+    def origin_of(bio):
+        # The io controller charges a cgroup for the buffered writes that kernel threads submit for it.
+        charged = by_charge and tool.running.value and _charged_to(bio, tool.cgroup)
+        if not _in_throttle_thread():
+            chosen = charged or tool.chosen(current.task)
+            return struct(pid = current.pid, comm = program_comm(current.task), at = nsecs() if chosen else 0)
+        if not followed and tool.running.value:
+            unknown.add()
+        origin = releasing[task_key(current.task)]
+        if not origin.at and (charged or tool.everything and tool.running.value):
+            return struct(pid = 0, comm = "", at = nsecs())
+        return struct(pid = origin.pid, comm = origin.comm, at = origin.at)
+
+    def warn_of_unknown():
+        if unknown.total():
+            warn("%d requests that io.max held back have no known task; finding it needs kprobes" % unknown.total())
+
+    followed = kernel.has("kprobe:__blk_throtl_bio") and kernel.has("kprobe:submit_bio_noacct_nocheck")
+    if followed:
+        _follow_held_bios(tool, origin_of, releasing)
+    tool.on_finish(warn_of_unknown)
+    return origin_of
+
+def _follow_held_bios(tool, origin_of, releasing):
+    """Keeps the origin of each bio that io.max holds back, for the pieces and copies that it becomes when released."""
+    held = maps.hash(key = btf.u64, value = _ORIGIN, max_entries = 65536)  # by bio
+    offered = tool.per_task(value = btf.u64)
+
+    # Another CPU may release the bio before the throttle returns, so it is noted first.
+    def on_offer(ctx):
+        origin = origin_of(ctx.bio)
+        if origin.at:
+            held[ctx.arg0] = origin
+            offered[task_key(current.task)] = ctx.arg0
+
+    def on_verdict(ctx):
+        bio = offered.pop(task_key(current.task))
+        if not ctx.ret:
+            held.pop(bio)
+
+    def on_release(ctx):
+        if _in_throttle_thread() and not current.task.bio_list:  # with a list, it is a piece of the last one
+            releasing[task_key(current.task)] = held.pop(ctx.arg0)
+
+    attach("kprobe:submit_bio_noacct_nocheck", on_release)
+    attach("kretprobe:__blk_throtl_bio", on_verdict)
+    attach("kprobe:__blk_throtl_bio", on_offer)
+
+def _in_throttle_thread():
+    task = current.task
+    if not task.flags & _PF_WQ_WORKER:
+        return False
+    thread = cast(task.worker_private if hasattr(task, "worker_private") else task.set_child_tid, _pointer_to("kthread"))
+    queue = cast(thread.data, _pointer_to("worker")).current_pwq
+    return bool(queue) and queue.wq.name == "kthrotld"
+
+def _pointer_to(name):
+    return btf.pointer(btf.kernel["struct " + name])
 
 def _charged_to(bio, group):
     """Whether the io controller charges a bio to a v2 cgroup or a descendant of that."""

@@ -1,9 +1,15 @@
 """Byte order, and TCP sockets. bpfsh runs only on little-endian machines."""
 
+load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start")
+load("@bpfsh/task.star", "each_process", "file_of", "program_comm")
+load("@bpfsh/uring.star", "OP", "on_accept_request", "on_request_file")
+
 _AF_INET, _AF_INET6 = 2, 10
 _SOCK_STREAM = 1
 _S_IFMT, _S_IFSOCK = 0o170000, 0o140000
 _IPPROTO_TCP, _IPPROTO_MPTCP = 6, 262
+_WRITING_CALLS = "write writev pwritev2 send sendto sendmsg sendmmsg sendfile sendfile64 splice".split()
+_WRITING_REQUESTS = [OP.WRITE, OP.WRITEV, OP.WRITE_FIXED, OP.SEND, OP.SENDMSG, OP.SEND_ZC, OP.SENDMSG_ZC, OP.SPLICE]
 
 TCP_STATES = dict(enumerate(
     "ESTABLISHED SYN_SENT SYN_RECV FIN_WAIT1 FIN_WAIT2 TIME_WAIT CLOSE CLOSE_WAIT LAST_ACK LISTEN CLOSING NEW_SYN_RECV".split(),
@@ -33,14 +39,31 @@ def socket_of(fd):
 
     For a multipath socket it is that of the first subflow.
     """
-    table, sk = current.task.files.fdt, _as(0, "sock")
-    if fd >= 0 and fd < table.max_fds:
-        file = table.fd[fd]
-        if file and file.f_inode.i_mode & _S_IFMT == _S_IFSOCK and file.private_data:
-            sk = _as(file.private_data, "socket").sk
-            if "struct mptcp_sock" in btf.kernel and sk and sk.sk_protocol == _IPPROTO_MPTCP:
-                sk = _as(sk, "mptcp_sock").first
+    return _socket_in(file_of(current.task, fd))
+
+def _socket_in(file):
+    if file and file.f_inode.i_mode & _S_IFMT == _S_IFSOCK and file.private_data:
+        return _first_subflow(_as(file.private_data, "socket").sk)
+    return _as(0, "sock")
+
+def _first_subflow(sk):
+    if "struct mptcp_sock" in btf.kernel and sk and sk.sk_protocol == _IPPROTO_MPTCP:
+        return _as(sk, "mptcp_sock").first
     return sk
+
+def on_accept(tool, accepted):
+    """Calls `accepted(sk, task)` in a probe for each TCP connection that a chosen task accepts, by any means."""
+
+    def report(sk, task):
+        if sk and is_tcp(sk):
+            accepted(sk, task)
+
+    # A return probe would miss the accept that a server was already waiting in.
+    if kernel.has("kprobe:security_sock_graft"):
+        tool.attach("kprobe:security_sock_graft", lambda ctx: report(_first_subflow(ctx.sk), current.task))
+    else:
+        on_call_return(tool, ["accept", "accept4"], lambda call: report(socket_of(call.ret), current.task))
+        on_accept_request(tool, lambda file, task: report(_socket_in(file), task))
 
 def read_ends(sk):
     """In a probe, the addresses and ports of a `struct sock` or `request_sock`, to emit."""
@@ -71,33 +94,48 @@ def socket_owners(tool, on_state = None, also_writers = False):
     """Returns a map from a TCP socket's address to the `.pid` and `.comm` that connected, listened on or accepted it.
 
     Most TCP events run in interrupts, where the current task is a bystander. Only the tasks that `tool` chooses
-    become owners, with `also_writers` by writing too. `on_state(ctx, owners)` runs at each change of state.
+    become owners, with `also_writers` by writing to a socket or holding it at the start too.
+    `on_state(ctx, owners)` runs at each change of state.
     """
     owners = maps.hash(key = btf.u64, value = btf.struct("owner", {"pid": btf.s32, "comm": btf.string(16)}), max_entries = 1 << 18)
 
-    def claim(sk):
-        owners[cast(sk, btf.u64)] = struct(pid = current.pid, comm = current.comm)
+    def claim(sk, task):
+        owners[cast(sk, btf.u64)] = struct(pid = tool.pid_of(task), comm = program_comm(task))
 
-    def claim_open(fd):
-        sk = socket_of(fd)
-        if sk and is_tcp(sk):
-            claim(sk)
-            if sk.__sk_common.skc_state == TCP.CLOSE:  # perhaps just now, on another CPU
-                owners.pop(cast(sk, btf.u64))
+    def claim_open(sk, task):
+        claim(sk, task)
+        if sk.__sk_common.skc_state == TCP.CLOSE:  # perhaps just now, on another CPU
+            owners.pop(cast(sk, btf.u64))
+
+    def adopt(file, task):
+        sk = _socket_in(file)
+        if sk and is_tcp(sk) and cast(sk, btf.u64) not in owners:
+            claim_open(sk, task)
+
+    def adopt_all(task):
+        if task.files and tool.chosen(task):
+            for fd in range(task.files.fdt.max_fds):
+                adopt(file_of(task, fd), task)
+
+    def on_write(call):
+        fd = argument(call, 2) if call.name == "splice" else argument(call, 0)
+        adopt(file_of(current.task, cast(fd, btf.s32)), current.task)
 
     def on_change(ctx):
         if not is_tcp(ctx.sk):
             return
         if ctx.newstate in (TCP.SYN_SENT, TCP.LISTEN) and tool.chosen(current.task):
-            claim(ctx.sk)
+            claim(ctx.sk, current.task)
         if on_state:
             on_state(ctx, owners)
         if ctx.newstate == TCP.CLOSE:
             owners.pop(cast(ctx.sk, btf.u64))
 
     attach("rawtracepoint:inet_sock_set_state", on_change)
-    tool.attach("tracepoint:syscalls:sys_exit_accept*", lambda ctx: claim_open(ctx.ret))
+    on_accept(tool, claim_open)
     if also_writers:
-        calls = ["write", "writev", "sendto", "sendmsg", "sendmmsg", "sendfile64"]
-        tool.attach(["tracepoint:syscalls:sys_enter_" + name for name in calls], lambda ctx: claim_open(cast(ctx.arg0, btf.s32)))
+        tool.on_start(program(lambda: each_process(adopt_all), "rawtracepoint").run)
+    if also_writers and not tool.everything:  # a chosen task may be handed a socket later
+        on_call_start(tool, _WRITING_CALLS, on_write)
+        on_request_file(tool, _WRITING_REQUESTS, lambda file: adopt(file, current.task))
     return owners

@@ -1,5 +1,8 @@
 """Questions for a probe to ask about any `struct task_struct`, and not only the current one."""
 
+_PF_IO_WORKER = 0x10
+_MOST_PROCESSES = 1 << 22
+
 def task_key(task):
     """A key for one thread. Unlike its id, it outlasts an exec and differs between the CPUs' idle tasks."""
     return cast(task, btf.u64)
@@ -11,6 +14,30 @@ def is_idle(task):
 def is_runnable(task):
     """Whether its state is TASK_RUNNING."""
     return (task.__state if hasattr(task, "__state") else task.state) == 0
+
+def program_comm(task):
+    """Its name, or for one of io_uring's threads, the name of the thread that it works for."""
+    if "struct io_cmd_data" in btf.kernel and task.flags & _PF_IO_WORKER and task.worker_private:
+        worker = cast(task.worker_private, btf.pointer(btf.kernel["struct io_worker"]))
+        task = worker.wq.task if hasattr(worker, "wq") else worker.wqe.wq.task
+    return task.group_leader.comm if task.flags & _PF_IO_WORKER else task.comm
+
+def file_of(task, fd):
+    """The `struct file` behind one of its descriptors, or a null pointer."""
+    if task.files and fd >= 0 and fd < task.files.fdt.max_fds:
+        return task.files.fdt.fd[fd]
+    return cast(0, btf.pointer(btf.kernel["struct file"]))
+
+def each_process(visit):
+    """Calls `visit(task)` with the first thread of every process."""
+    task_struct = btf.kernel["struct task_struct"]
+    first = current.task.group_leader
+    task = first
+    for _ in range(_MOST_PROCESSES):
+        visit(task)
+        task = cast(cast(task.tasks.next, btf.u64) - task_struct.offsetof("tasks"), btf.pointer(task_struct))
+        if task == first:
+            break
 
 def under_cgroup(task, group):
     """Whether it is in a v2 cgroup or a descendant of that."""

@@ -4,6 +4,7 @@ load("@bpfsh/task.star", "pid_finder", "under_cgroup")
 
 _FOREVER = 1e9
 _MOST_TASKS = 65536
+_MOST_HELD = 4096  # events that wait for the end of an interval
 
 def usage(problem):
     """Ends the script for a mistake on its command line."""
@@ -39,10 +40,13 @@ def setup(own_cgroup = False, **more_flags):
     child = _checked("the command", lambda: spawn(options.command, cgroup = group)) if options.command else None
     scope = _scope(options.pid, None, None) if own_cgroup else _scope(options.pid, group, child)
     output = _output(options)
+    starters, finishers = [], []
 
     def run(report = None):
         """Traces until the end, calls `report(tick)` for each interval, and exits with the command's status."""
         scope.start()
+        for starter in starters:
+            starter()
         output.start()
         for tick in every(options.interval or _FOREVER, until = child or options.pid, duration = options.duration):
             if tick.last:
@@ -51,9 +55,12 @@ def setup(own_cgroup = False, **more_flags):
             if report:
                 report(tick)
         output.finish()
+        for finisher in finishers:
+            finisher()
         exit((child.status or 0) if child else 0)
 
-    return scope.api + output.api + struct(options = options, cgroup = group, run = run)
+    stages = struct(on_start = starters.append, run = run, on_finish = finishers.append)
+    return scope.api + output.api + stages + struct(options = options, cgroup = group)
 
 def _checked(what, fn):
     value, error = catch(fn)
@@ -179,6 +186,8 @@ def _output(options):
 
         def hold(event):
             held.append((show, event))
+            if len(held) >= _MOST_HELD:
+                show_held()
 
         stream.on(hold if options.interval else show)
         streams.append((stream, hold))
@@ -188,6 +197,9 @@ def _output(options):
         for stream, hold in streams:
             for event in stream.read():
                 hold(event)
+        show_held()
+
+    def show_held():
         for show, event in held:
             show(event)
         held.clear()

@@ -3,6 +3,7 @@
 The arguments are as the new program gets them, so a script's begin with its interpreter.
 """
 
+load("@bpfsh/syscalls.star", "argument", "on_call_return")
 load("@bpfsh/task.star", "read_argv", "split_argv")
 load("@bpfsh/tool.star", "setup")
 
@@ -20,7 +21,11 @@ def report(path, ret):
     parent = tool.pid_of(current.task.real_parent)
     emit(pid = current.pid, ppid = parent, uid = current.uid, comm = current.comm, path = str(path, 1024), argv = read_argv(), ret = ret)
 
+def on_return(call):
+    if call.ret < 0:
+        report(argument(call, 0) if call.name == "execve" else argument(call, 1), call.ret)
+
 tool.attach("rawtracepoint:sched_process_exec", lambda ctx: report(ctx.bprm.filename, 0))
 if tool.options.failed:
-    tool.syscalls(["execve", "execveat"], lambda ctx: ctx.filename, lambda path, ret: report(path, ret) if ret < 0 else None)
+    on_call_return(tool, ["execve", "execveat"], on_return)
 tool.run()

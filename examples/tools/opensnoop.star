@@ -1,36 +1,47 @@
 """Shows each file that a process opens, and the result.
 
-Paths are as the process gave them, so they may be relative.
+Paths are as the process gave them, so they may be relative. A file that io_uring
+puts in a ring's own table has no descriptor, and shows its slot, as [3].
 """
 
+load("@bpfsh/syscalls.star", "argument", "on_call_return")
 load("@bpfsh/tool.star", "setup")
+load("@bpfsh/uring.star", "OP", "on_path_request")
 
 tool = setup(failed = (False, "show only the calls that fail"))
 
 O_CREAT, O_WRONLY, O_TRUNC = 0o100, 0o1, 0o1000
 
 def describe(event):
-    return {
+    row = {
         "fd": event.ret if event.ret >= 0 else None,
         "error": names.errno(event.ret) if event.ret < 0 else None,
         "mode": ["r", "w", "rw", "none"][event.flags & 3] + ("+create" if event.flags & O_CREAT else ""),
         "flags": event.flags,
     }
+    if event.slot >= 0:
+        row |= {"fd": None if tool.options.json else "[%d]" % event.slot, "slot": event.slot}
+    return row
 
 emit = tool.events({"pid": 7, "comm": -15, "fd": 4, "error": -8, "mode": -9, "path": 0}, describe, size = 16 << 20)
 
-def on_enter(ctx):
-    return struct(
-        path = ctx.filename if hasattr(ctx, "filename") else ctx.pathname,
-        flags = cast(0 if hasattr(ctx, "how") else getattr(ctx, "flags", O_CREAT | O_WRONLY | O_TRUNC), btf.u32),
-        how = ctx.arg2 if hasattr(ctx, "how") else cast(0, btf.u64),
-    )
-
-# The process's memory is read on the way out, when the kernel has paged it in.
-def on_exit(call, ret):
+def report(pid, comm, path, flags, ret, slot):
     if ret < 0 or not tool.options.failed:
-        open_flags = cast(call.how, btf.pointer(btf.u64))[0] if call.how else call.flags
-        emit(pid = current.pid, comm = current.comm, path = str(call.path, 1024) if call.path else "", flags = open_flags, ret = ret)
+        emit(pid = pid, comm = comm, path = path, flags = cast(flags, btf.u64), ret = cast(ret, btf.s32), slot = cast(slot, btf.s32))
 
-tool.syscalls(["open", "creat", "openat", "openat2"], on_enter, on_exit)
+def path_and_flags(call):
+    if call.name == "creat":
+        return argument(call, 0), O_CREAT | O_WRONLY | O_TRUNC
+    if call.name == "open":
+        return argument(call, 0), cast(argument(call, 1), btf.u32)
+    if call.name == "openat2":
+        return argument(call, 1), cast(argument(call, 2), btf.pointer(btf.u64))[0]
+    return argument(call, 1) if call.name == "openat" else 0, cast(argument(call, 2), btf.u32)
+
+def on_return(call):
+    path, flags = path_and_flags(call)
+    report(current.pid, current.comm, str(path, 1024) if path else "", flags, call.ret, -1)
+
+on_call_return(tool, ["open", "creat", "openat", "openat2", "open_by_handle_at"], on_return)
+on_path_request(tool, [OP.OPENAT, OP.OPENAT2], lambda request: report(**request))
 tool.run()

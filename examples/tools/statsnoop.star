@@ -3,24 +3,31 @@
 Calls that name only a descriptor are left out.
 """
 
+load("@bpfsh/syscalls.star", "argument", "on_call_return")
 load("@bpfsh/tool.star", "setup")
+load("@bpfsh/uring.star", "OP", "on_path_request")
 
 tool = setup(failed = (False, "show only the calls that fail"))
 
+PATH_FIRST = ["stat", "lstat", "statfs", "stat64", "lstat64", "statfs64", "oldstat", "oldlstat"]
+PATH_SECOND = ["newfstatat", "fstatat64", "statx"]
+
 def describe(event):
-    return {"call": names.syscall(event.call), "error": names.errno(event.ret)}
+    return {"error": names.errno(event.ret)}
 
 emit = tool.events({"pid": 7, "comm": -15, "call": -10, "error": -8, "path": 0}, describe, size = 16 << 20)
 
-def on_enter(ctx):
-    return ctx.__syscall_nr, ctx.filename if hasattr(ctx, "filename") else ctx.pathname
-
-# The path is read on the way out, when the kernel has paged it in.
-def on_exit(call, ret):
-    number, pointer = call
-    path = str(pointer, 1024) if pointer else ""
+def report(pid, comm, call, path, ret):
     if ret < 0 or path and not tool.options.failed:
-        emit(pid = current.pid, comm = current.comm, call = number, path = path, ret = ret)
+        emit(pid = pid, comm = comm, call = call, path = path, ret = ret)
 
-tool.syscalls(["newstat", "newlstat", "newfstatat", "statx", "statfs"], on_enter, on_exit)
+def on_return(call):
+    path = argument(call, 1) if call.name in PATH_SECOND else argument(call, 0)
+    report(current.pid, current.comm, call.name, str(path, 1024) if path else "", call.ret)
+
+def on_request(request):
+    report(request.pid, request.comm, "statx", request.path, request.ret)
+
+on_call_return(tool, PATH_FIRST + PATH_SECOND, on_return)
+on_path_request(tool, [OP.STATX], on_request)
 tool.run()

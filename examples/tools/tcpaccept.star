@@ -1,6 +1,7 @@
 """Shows each TCP connection that a process accepts."""
 
-load("@bpfsh/net.star", "format_ends", "is_tcp", "read_ends", "socket_of")
+load("@bpfsh/net.star", "format_ends", "on_accept", "read_ends")
+load("@bpfsh/task.star", "program_comm")
 load("@bpfsh/tool.star", "setup", "usage")
 
 tool = setup(port = ([int], "show only these local ports"))
@@ -9,12 +10,10 @@ if any([port < 0 or port > 65535 for port in tool.options.port]):
 
 emit = tool.events({"pid": 7, "comm": -15, "laddr": -15, "lport": 5, "raddr": -15, "rport": 5}, lambda event: format_ends(event.ends))
 
-def on_accept(ctx):
-    sk = socket_of(ctx.ret)
-    if sk and is_tcp(sk):
-        ends = read_ends(sk)
-        if not tool.options.port or ends.local_port in tool.options.port:
-            emit(pid = current.pid, comm = current.comm, ends = ends)
+def report(sk, task):
+    ends = read_ends(sk)
+    if not tool.options.port or ends.local_port in tool.options.port:
+        emit(pid = tool.pid_of(task), comm = program_comm(task), ends = ends)
 
-tool.attach("tracepoint:syscalls:sys_exit_accept*", on_accept)
+on_accept(tool, report)
 tool.run()

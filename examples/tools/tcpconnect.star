@@ -1,6 +1,7 @@
 """Shows each outgoing TCP connection as it is attempted."""
 
 load("@bpfsh/net.star", "TCP", "format_ends", "is_tcp", "read_ends")
+load("@bpfsh/task.star", "program_comm")
 load("@bpfsh/tool.star", "setup", "usage")
 
 tool = setup(port = ([int], "show only these remote ports"))
@@ -19,7 +20,7 @@ def on_state(ctx):
     if ctx.newstate == TCP.SYN_SENT and is_tcp(ctx.sk):
         ends = read_ends(ctx.sk)
         if not tool.options.port or ends.remote_port in tool.options.port:
-            emit(pid = current.pid, comm = current.comm, ends = ends)
+            emit(pid = current.pid, comm = program_comm(current.task), ends = ends)
 
 tool.attach("rawtracepoint:inet_sock_set_state", on_state)
 tool.run()

@@ -1,7 +1,6 @@
 """Shows each TCP retransmission, with the process that owns the socket.
 
-The owner of a socket from before the start is unknown (pid 0). With --pid or
---cgroup, such a socket is followed from its next write.
+A socket from before the start belongs to a process that holds it then.
 """
 
 load("@bpfsh/net.star", "TCP_STATES", "format_ends", "read_ends", "socket_owners")
@@ -13,7 +12,7 @@ def describe(event):
     return format_ends(event.ends) | {"state": TCP_STATES.get(event.state)}
 
 emit = tool.events({"pid": 7, "comm": -15, "laddr": -15, "lport": 5, "raddr": -15, "rport": 5, "segments": 8, "state": 0}, describe)
-owners = socket_owners(tool, also_writers = not tool.everything and not tool.options.command)
+owners = socket_owners(tool, also_writers = True)
 
 def report(sk, connection, segments):
     key = cast(sk, btf.u64)

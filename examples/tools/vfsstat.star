@@ -1,43 +1,103 @@
 """Counts the common file operations, each second.
 
 The columns are counts for the interval, and include the calls that fail once their file is found.
+A call that copies between two files, such as sendfile, is a read and a write.
 """
 
+load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start", "pointer_at")
+load("@bpfsh/task.star", "file_of", "task_key")
 load("@bpfsh/tool.star", "setup")
+load("@bpfsh/uring.star", "OP", "on_request_start")
 
 tool = setup(interval = (1.0, "print every this many seconds"))
 
 PF_KTHREAD = 0x200000
+O_PATH = 0o10000000
+COLUMNS = ["read", "write", "fsync", "open", "create", "unlink", "rename", "mkdir", "rmdir"]
 
-def system_calls(*calls):
-    return ["tracepoint:syscalls:sys_enter_" + name for name in calls]
-
-# Where compilers inline the VFS function, its system calls stand in for it.
 # Some opens bypass vfs_open, and O_CREAT bypasses vfs_create, but not the security checks.
-OPERATIONS = {
-    "read": ["kprobe:vfs_read"] + system_calls("readv", "preadv", "preadv2"),
-    "write": ["kprobe:vfs_write"] + system_calls("writev", "pwritev", "pwritev2"),
-    "fsync": system_calls("fsync", "fdatasync"),
-    "open": ["kprobe:security_file_open"],
-    "create": ["kprobe:security_inode_create"],
-    "unlink": ["kprobe:vfs_unlink"],
-    "rename": ["kprobe:vfs_rename"],
-    "mkdir": ["kprobe:vfs_mkdir"],
-    "rmdir": ["kprobe:vfs_rmdir"],
+FUNCTIONS = {
+    "kprobe:vfs_read": "read",
+    "kprobe:vfs_write": "write",
+    "kprobe:security_file_open": "open",
+    "kprobe:security_inode_create": "create",
+    "kprobe:vfs_unlink": "unlink",
+    "kprobe:vfs_rename": "rename",
+    "kprobe:vfs_mkdir": "mkdir",
+    "kprobe:vfs_rmdir": "rmdir",
 }
 
+# Where compilers inline the VFS function, its system calls and io_uring's functions stand in for it.
+CALLS = {
+    "read": ["readv", "preadv", "preadv2"],
+    "write": ["writev", "pwritev", "pwritev2"],
+    "fsync": ["fsync", "fdatasync"],
+    "copy": ["sendfile", "sendfile64", "splice", "copy_file_range"],
+}
+REQUESTS = {
+    "read": ["io_read", "io_read_fixed", "io_read_mshot"],
+    "write": ["io_write", "io_write_fixed"],
+    "fsync": ["io_fsync"],
+    "copy": ["io_splice"],
+}
+AIO_COMMANDS = {0: "read", 1: "write", 2: "fsync", 3: "fsync", 7: "read", 8: "write"}
+AIO_COMMAND_OFFSET = 16
+
 hits = maps.counter(max_entries = 64)
-line = tool.lines({"seconds": 7} | {name: 8 for name in OPERATIONS})
+request_cred = tool.per_task(value = btf.u64)
+line = tool.lines({"seconds": 7} | {name: 8 for name in COLUMNS})
 
 def report(tick):
     counts = hits.drain()
-    line({"seconds": round(tick.seconds, 3)} | {name: sum([counts.get(hook, 0) for hook in hooks]) for name, hooks in OPERATIONS.items()})
+    for name in ("read", "write"):
+        counts[name] = counts.get(name, 0) + counts.get("copy", 0)
+    line({"seconds": round(tick.seconds, 3)} | {name: counts.get(name, 0) for name in COLUMNS})
 
-# overlayfs repeats an operation on its layers, under borrowed credentials. A kernel thread, such as nfsd, borrows them for its own.
-def on_operation(ctx):
+# overlayfs repeats an operation on its layers, under borrowed credentials. A kernel thread, such as nfsd,
+# borrows them for its own, and io_uring those that a request asks for.
+def count_unless_repeated(column):
     task = current.task
-    if task.cred == task.real_cred or task.flags & PF_KTHREAD:
-        hits[current.hook] += 1
+    if task.cred == task.real_cred or task.flags & PF_KTHREAD or cast(task.cred, btf.u64) == request_cred[task_key(task)]:
+        hits[column] += 1
 
-tool.attach([hook for hooks in OPERATIONS.values() for hook in hooks], on_operation)
+def on_path_request(ctx):
+    request_cred[task_key(current.task)] = cast(current.task.cred, btf.u64)
+
+def on_vfs_open(ctx):
+    if ctx.file.f_flags & O_PATH:  # which has no security check
+        count_unless_repeated("open")
+
+def on_call(call):
+    if file_of(current.task, cast(argument(call, 0), btf.s32)):
+        for column, calls in CALLS.items():
+            if call.name in calls:
+                hits[column] += 1
+
+def on_request(ctx):
+    for column, functions in REQUESTS.items():
+        if current.hook in ["kprobe:" + name for name in functions]:
+            hits[column] += 1
+
+def on_further_result(ctx):
+    if ctx.req.opcode == OP.READ_MULTISHOT:
+        hits["read"] += 1
+
+def on_aio_submit(call):
+    for index in range(call.ret):
+        command = cast(pointer_at(argument(call, 2), index) + AIO_COMMAND_OFFSET, btf.pointer(btf.u16))[0]
+        if command in AIO_COMMANDS:
+            hits[AIO_COMMANDS[command]] += 1
+
+def attach_present(hooks, probe):
+    hooks = [hook for hook in hooks if kernel.has(hook)]
+    if hooks:
+        tool.attach(hooks, probe)
+
+tool.attach(list(FUNCTIONS), lambda ctx: count_unless_repeated(FUNCTIONS[current.hook]))
+tool.attach("kprobe:vfs_open", on_vfs_open)
+on_call_start(tool, [name for calls in CALLS.values() for name in calls], on_call)
+on_call_return(tool, ["io_submit"], on_aio_submit)
+on_request_start(tool, [name for functions in REQUESTS.values() for name in functions], on_request)
+attach_present(["kprobe:io_req_post_cqe"], on_further_result)
+attach_present(["kprobe:io_openat2", "kprobe:io_openat", "kprobe:io_unlinkat", "kprobe:io_renameat", "kprobe:io_mkdirat"], on_path_request)
 tool.run(report)
