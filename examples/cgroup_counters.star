@@ -17,6 +17,13 @@ for piece in options.events:  # A comma within pmu/.../ does not end an event.
 groups = [group for pattern in options.cgroups for group in cgroup.find(pattern) or [cgroup.open(pattern)]]
 counters, before, end = count_cgroups(events, groups), {}, nsecs()
 
+def matching():
+    return {group.path: group for pattern in options.cgroups for group in cgroup.find(pattern)}
+
+counters.follow(lambda paths: set(paths) & set(matching()))
+for group in matching().values():  # In case one was made meanwhile.
+    counters.add(group)
+
 def describe(key, now):  # The count since the last report, and the share of that time for which it had a counter.
     if now.status == "unsupported":
         return "<not supported>", ""
@@ -29,11 +36,10 @@ def describe(key, now):  # The count since the last report, and the share of tha
     return value * enabled // running if running else "<not counted>", sprintf("%.2f%%", 100 * running / enabled)
 
 for tick in every(options.interval or 1e9, duration = options.duration or None):
-    paths, groups = set([g.path for g in groups]), [g for pattern in options.cgroups for g in cgroup.find(pattern)]
-    start, end = end, nsecs()  # Not tick.seconds, which leaves out a long search.
-    readings = counters.read()  # After the search, so that the last row of a cgroup that has vanished is complete.
-    rows = [(path, event) + describe((path, event), now) for path in paths for event, now in readings[path].items()]
+    start, end = end, nsecs()
+    readings = counters.read()
+    rows = [(path, event) + describe((path, event), now) for path in readings for event, now in readings[path].items()]
     print(table(rows, columns = ["cgroup", "event", "count", "running"]))
     printf("%.3f seconds\n\n", (end - start) / 1e9)
-    for group in groups:
-        counters.add(group)
+    for key in [key for key in before if key[0] not in readings]:  # Removed since.
+        before.pop(key)

@@ -108,6 +108,23 @@ def test_a_running_process_changes_cgroup():
         task.finish()
         assert.eq(writes(counters, c, d), [5 * n, 2 * n], "another moves it")
 
+def test_new_cgroups_are_followed_from_their_start():
+    [parent] = family()
+    counters = count_cgroups([WRITES], [])
+    counters.follow(lambda paths: [path for path in paths if path.startswith(parent.path + "/job")])
+
+    def counts():
+        return {path.removeprefix(parent.path): each[WRITES].value for path, each in counters.read().items()}
+
+    for name, count in [("job-a", 3), ("job-a", 4), ("other", 5)]:
+        brief = cgroup.create(name, parent = parent)
+        writer(count, cgroup = brief).wait()
+        brief.remove()
+    lasting = cgroup.create("job-b", parent = parent)
+    writer(6, cgroup = lasting).wait()
+    assert.eq(counts(), {"/job-a": 7, "/job-b": 6})
+    assert.eq(counts(), {"/job-b": 6})
+
 def test_a_cgroup_vanishes_and_returns():
     parent, child = family("child")
     counters = count_cgroups([WRITES], [parent, child])

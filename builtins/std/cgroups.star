@@ -21,7 +21,7 @@ _MOVES = ["cgroup_attach_task", "call_function_single_entry", "ipi_entry"]
 _RETURNS = ["sched_exit_tp"]
 
 def count_cgroups(events, cgroups):
-    """Starts counting. The result has add(cgroup), close(), and read(), which gives {path: {event: reading}}."""
+    """Starts counting. The result has add(cgroup), follow(choose), close(), and read(), which gives {path: {event: reading}}."""
     if type(events) == "string" or type(cgroups) in ("string", "cgroup"):
         fail('count_cgroups takes two lists, as in count_cgroups(["cpu-clock"], ["/system.slice"])')
     events, cgroups = set(events), [cgroup.open(group) for group in cgroups]
@@ -32,6 +32,8 @@ def count_cgroups(events, cgroups):
     totals = maps.new("percpu_hash", btf.u64, row, max_entries = 65536, flags = _NO_PREALLOC)  # by cgroup id
     state = maps.array(btf.u64, max_entries = 2)
     ids = {}  # by path
+    earlier = {}  # by path, the counts of the cgroups that had it before
+    followers = []
 
     # In the kernel.
 
@@ -81,23 +83,39 @@ def count_cgroups(events, cgroups):
         if group.id not in totals:
             if state[_STARTED]:
                 flush()
+            totals[group.id] = row.unpack(b"\0" * row.size)
+        watch(group.path, group.id)
 
-            # A cgroup made again at the same path carries on the count.
-            totals[group.id] = totals.pop(ids[group.path]) if group.path in ids else row.unpack(b"\0" * row.size)
-        ids[group.path] = group.id
+    def watch(path, id):
+        if ids.get(path, id) != id:  # A cgroup made again at the same path carries on the count.
+            earlier[path] = _sum_rows(totals.pop(ids[path]) + earlier.get(path, []))
+        ids[path] = id
+
+    def forget(path):
+        totals.pop(ids.pop(path))
+        earlier.pop(path, None)
+
+    def follow(choose):
+        if followers:
+            fail("these counters already follow new cgroups")
+        followers.append(_follow_changes(totals, ids, choose, watch, forget))
 
     def read():
         if state[_HOTPLUGS]:
             warn("CPUs went offline or online; one that came online after count_cgroups began is not counted")
         scalable = [timed or _never_waited(counter) for counter in counters.values()]
         flush()
+        for follower in followers:
+            follower.catch_up()
         sums = totals.totals()
+        for path, rows in earlier.items():
+            [sums[ids[path]]] = _sum_rows([sums[ids[path]]] + rows)
         return {path: _readings(events, zip(counters, sums[id], scalable)) for path, id in ids.items()}
 
     def close():
         for link in links:
             link.detach()
-        for resource in [flusher, totals, slices, state] + counters.values():
+        for resource in followers + [flusher, totals, slices, state] + counters.values():
             resource.close()
 
     for group in cgroups:
@@ -110,7 +128,64 @@ def count_cgroups(events, cgroups):
             links.append(attach(hooks, lambda ctx: now_running(current.task)))
     state[_STARTED] = 1  # Only now, for loading the probes takes longer than a short interval.
     flush()
-    return struct(add = add, read = read, close = close)
+    return struct(add = add, follow = follow, read = read, close = close)
+
+def _sum_rows(rows):
+    """A list of one row, the sum of these."""
+    members = ["value", "enabled", "waiting"]
+    return [[struct(**{name: sum([count[name] for count in counts]) for name in members}) for counts in zip(*rows)]]
+
+def _follow_changes(totals, ids, choose, watch, forget):
+    """Has the kernel count every new cgroup at once, until `catch_up` finds whether it is wanted."""
+    stream, changes = maps.stream(size = 1 << 20), []
+    removed = {}  # ids by path, which the last read gave for the last time
+
+    def on_change(ctx):
+        node, made = ctx.cgrp.kn, current.hook == "rawtracepoint:cgroup_mkdir"
+        if ctx.cgrp.root != cast(_cgroup_of(current.task), _CGROUP).root:
+            return
+        if made:
+            totals[node.id][0].value = 0
+        if node.id in totals:
+            stream.emit(made = made, id = node.id, parent = node[_PARENT].id, name = str(node.name, 256))
+
+    def paths_of(births):
+        known = {id: path for path, id in ids.items()}
+        born = set([birth.id for birth in births])
+        if any([birth.parent not in known and birth.parent not in born for birth in births]):
+            known |= {group.id: group.path for group in [cgroup.open("/")] + cgroup.find("/**")}
+        for birth in births:
+            if birth.parent in known:  # or else it is outside the cgroup namespace
+                known[birth.id] = known[birth.parent].rstrip("/") + "/" + birth.name
+        return {birth.id: known[birth.id] for birth in births if birth.id in known}
+
+    def catch_up():
+        changes.extend(stream.read())
+        births = [change for change in changes if change.made]
+        paths, watched = paths_of(births), set(ids.values())
+        wanted = set(choose(paths.values())) if paths else []
+        for birth in births:
+            if birth.id in watched or birth.id not in totals:
+                continue  # add() has been there first
+            if paths.get(birth.id) in wanted:
+                watch(paths[birth.id], birth.id)
+            else:
+                totals.pop(birth.id)
+        for path, id in removed.items():
+            if ids[path] == id:
+                forget(path)
+        gone = set([change.id for change in changes if not change.made])
+        removed.clear()
+        removed.update({path: id for path, id in ids.items() if id in gone})
+        changes.clear()
+
+    def close():
+        link.detach()
+        stream.close()
+
+    stream.on(changes.append)
+    link = attach(["rawtracepoint:cgroup_mkdir", "rawtracepoint:cgroup_rmdir"], on_change)
+    return struct(catch_up = catch_up, close = close)
 
 def _cgroup_of(task):
     """In the kernel: the address of the task's cgroup. Idle time is nobody's."""

@@ -29,7 +29,14 @@ pattern = "".join(["[%s]" % char if char in "*?[" else char for char in top.path
 def watched():
     return [top] + [group for depth in range(1, tool.options.depth + 1) for group in cgroup.find(pattern + "/*" * depth)]
 
+def is_shown(path):
+    below = path.removeprefix(top.path.rstrip("/") + "/")
+    return path == top.path or below != path and below.count("/") < tool.options.depth
+
 counters = count_cgroups(tool.options.events, watched())
+counters.follow(lambda paths: [path for path in paths if is_shown(path)])
+for group in watched():  # in case one was made meanwhile
+    counters.add(group)
 before = {}
 
 def gain(path, event, now):
@@ -42,16 +49,16 @@ def gain(path, event, now):
     return value if running == enabled else value * enabled // running if running else None
 
 def report(tick):
-    rows = []
-    for path, readings in sorted(counters.read().items()):
+    rows, now = [], counters.read()
+    for key in [key for key in before if key[0] not in now]:  # removed since
+        before.pop(key)
+    for path, readings in sorted(now.items()):
         gains = {event: gain(path, event, readings[event]) for event in tool.options.events}
         if gains.get("cpu-clock") != None:
             gains = {"cpu_percent": round(gains["cpu-clock"] / tick.seconds / 1e7, 1)} | gains
         if path == top.path or any(gains.values()):
             rows.append({"cgroup": path} | gains)
     tool.rows(tick, rows)
-    for group in [] if tick.last else watched():
-        counters.add(group)
 
 for path, readings in counters.read().items():  # the first interval starts here
     for event in readings:

@@ -16,9 +16,17 @@ if tool.options.hz < 1:
 report = stack_reporter(tool, "samples")
 samples = maps.counter(max_entries = tool.options.max_stacks)
 
+# An idle CPU's task also stands in for the interrupt work, such as the network's, that the CPU does.
+in_softirq = maps.percpu_array(btf.bool)
+
+def on_softirq(ctx):
+    in_softirq[0] = current.hook == "rawtracepoint:softirq_entry"
+
 def on_sample(ctx):
-    if tool.options.idle or not is_idle(current.task):
+    if tool.options.idle or not is_idle(current.task) or in_softirq[0]:
         samples[current.comm, current.ustack, current.kstack] += 1
 
+if not (tool.options.idle or tool.options.pid or tool.options.command):
+    attach(["rawtracepoint:softirq_exit", "rawtracepoint:softirq_entry"], on_softirq)
 tool.attach("profile:hz:%d" % tool.options.hz, on_sample)
 tool.run(lambda tick: report(tick, samples.drain(), samples.lost))
