@@ -26,6 +26,14 @@ func check32BitProgram(t *testing.T) {
 	rows.expect(t, 1, "path", "/dev/zero", "mode", "rw", "fd", 3)
 	rows.expect(t, 1, "path", "/nonesuch", "mode", "w", "error", "ENOENT")
 
+	traceCommand(t, "tcpaccept", program).expect(t, 3).expect(t, 3, "comm", "calls32", "raddr", "127.0.0.1")
+
+	// Guests are slow, and the remaining tools use the same hooks on every kernel.
+	if inGuest() {
+		traceCommand(t, "vfsstat --interval 1000", program).expect(t, 1, "read", 1, "write", 1, "fsync", 1, "open", 1)
+		return
+	}
+
 	rows = traceCommand(t, "statsnoop", program).expect(t, 2)
 	rows.expect(t, 1, "call", "stat64", "path", "/dev/zero", "error", nil)
 	rows.expect(t, 1, "call", "fstatat64", "path", "/nonesuch", "error", "ENOENT")
@@ -33,8 +41,6 @@ func check32BitProgram(t *testing.T) {
 	rows = traceCommand(t, "killsnoop", program).expect(t, 2, "error", "ESRCH")
 	rows.expect(t, 1, "call", "kill", "signal", "SIGHUP", "target", -1<<30)
 	rows.expect(t, 1, "call", "tgkill", "signal", "SIGTERM", "target", 1<<30)
-
-	traceCommand(t, "tcpaccept", program).expect(t, 3).expect(t, 3, "comm", "calls32", "raddr", "127.0.0.1")
 
 	rows = traceCommand(t, "execsnoop --failed", "env", program, "two words").expect(t, 2)
 	rows.expect(t, 1, "argv", []any{program, "two words"})
@@ -44,8 +50,4 @@ func check32BitProgram(t *testing.T) {
 	rows.expect(t, 1, "syscall", "stat64", "count", 1, "errors", 0)
 	rows.expect(t, 1, "syscall", "socketcall", "count", 11, "errors", 0)
 	rows.expect(t, 1, "syscall", "openat", "count", 1, "errors", 1)
-
-	if inGuest() {
-		traceCommand(t, "vfsstat --interval 1000", program).expect(t, 1, "read", 1, "write", 1, "fsync", 1, "open", 1)
-	}
 }

@@ -47,7 +47,6 @@ var toolChecks = []struct {
 	{"io_uring-paths", true, checkRingPaths},
 	{"io_uring-sockets", true, checkRingSockets},
 	{"io_uring-files", false, checkRingFiles},
-	{"seccomp", true, checkRefusedOpens},
 }
 
 func TestGuestTools(t *testing.T) {
@@ -101,11 +100,13 @@ func checkOpensnoop(t *testing.T) {
 	if row := rows.expect(t, 1, "path", "/dev/zero", "mode", "rw", "error", nil)[0]; row.number("fd") < 3 {
 		t.Errorf("wrong descriptor: %v", row)
 	}
+	rows.expect(t, 1, "path", longPath, "error", nil)
 	rows.expect(t, 1, "path", "/dev/full", "mode", "w", "error", nil)
 	rows.expect(t, 1, "path", hostileInJSON, "mode", "r", "error", "ENOENT", "fd", nil)
 }
 
-func checkRefusedOpens(t *testing.T) {
+func TestOpensnoopShowsWhatSeccompRefuses(t *testing.T) {
+	vmtest.RequireRoot(t)
 	stdout, _ := runTool(t, "opensnoop --failed --json", workload("refused opens"), 128+int(unix.SIGSYS))
 	rows := parseJSONLines(t, stdout)
 	rows.expect(t, 1, "path", "/refused", "error", "EPERM")
@@ -116,7 +117,8 @@ func checkStatsnoop(t *testing.T) {
 	pid, finish := startPaused(t, "pause", "paths")
 	_, finishBystander := startPaused(t, "pause", "paths")
 	rows := watch(t, fmt.Sprint("statsnoop --pid ", pid), func() { finishBystander(); finish() })
-	rows.expect(t, 2).expect(t, 2, "pid", strconv.Itoa(pid))
+	rows.expect(t, 3).expect(t, 3, "pid", strconv.Itoa(pid))
+	rows.expect(t, 1, "path", longPath, "call", "statfs")
 	rows.expect(t, 1, "path", "/dev/zero", "call", "newfstatat", "error", "-")
 	rows.expect(t, 1, "path", `/nonesuch/\x1b[31m\n\xff"<b>`, "call", "statx", "error", "ENOENT")
 }

@@ -31,7 +31,7 @@ func pathRequest(opcode, flags uint8, path string) ringRequest {
 func ringPathsWorkload() {
 	inEachPlace(func(r *ring, flags uint8) {
 		for _, opcode := range []uint8{opOpenat, opStatx} {
-			r.do(pathRequest(opcode, flags, "/dev/zero"))
+			r.do(pathRequest(opcode, flags, longPath))
 			r.do(pathRequest(opcode, flags, "/nonesuch"))
 			r.do(pathRequest(opcode, flags, ""))
 
@@ -60,7 +60,7 @@ func ringPathsWorkload() {
 func checkRingPaths(t *testing.T) {
 	opens, stats := traceWorkload(t, "opensnoop", "ring paths").where("comm", "ringer"), traceWorkload(t, "statsnoop", "ring paths")
 	for _, rows := range []toolRows{opens, stats} {
-		rows.expect(t, 3, "path", "/dev/zero", "error", nil, "comm", "ringer")
+		rows.expect(t, 3, "path", longPath, "error", nil, "comm", "ringer")
 		rows.expect(t, 3, "path", "/dev/random", "error", nil, "comm", "ringer")
 		rows.expect(t, 3, "path", "/nonesuch", "error", "ENOENT")
 		rows.expect(t, 3, "path", "", "error", "ENOENT")

@@ -26,6 +26,8 @@ const (
 	touchedPages = 5000
 )
 
+var longPath = strings.Repeat("/.", 2000) + "/dev/zero"
+
 var toolWorkloads = map[string]func(){
 	"pause":      pauseWorkload,
 	"read":       func() { must(io.ReadAll(os.Stdin)) },
@@ -102,6 +104,8 @@ func pathsWorkload() {
 	succeed(unix.Close(must(unix.Open("/dev/zero", unix.O_RDWR, 0))))
 	succeed(unix.Close(must(unix.Openat2(unix.AT_FDCWD, "/dev/full", &unix.OpenHow{Flags: unix.O_WRONLY}))))
 	_, _ = unix.Open(hostileName, unix.O_RDONLY, 0)
+	succeed(unix.Close(must(unix.Open(longPath, unix.O_RDONLY, 0))))
+	succeed(unix.Statfs(longPath, new(unix.Statfs_t)))
 	succeed(unix.Stat("/dev/zero", new(unix.Stat_t)))
 	_ = unix.Statx(unix.AT_FDCWD, hostileName, 0, 0, new(unix.Statx_t))
 }

@@ -1,5 +1,6 @@
 """Follows io_uring's requests, wherever they run: in the submitter, in a worker or in a polling thread."""
 
+load("@bpfsh/paths.star", "PATH")
 load("@bpfsh/task.star", "file_of", "program_comm")
 
 OP = struct(
@@ -23,15 +24,15 @@ _NO_PREALLOC = 1
 _ANY_SLOT = 0xffffffff
 _CQE_F_BUFFER, _CQE_F_MORE = 1, 2
 
-def on_path_request(tool, opcodes, done):
+def on_path_request(tool, opcodes, paths, done):
     """Calls `done(request)` in a probe as each open or statx that a chosen task submitted ends.
 
-    `request` has `.pid`, `.comm`, `.path`, `.flags` and `.ret`. `.slot` is where in the ring's own
-    table an open put its file, or -1.
+    `request` has `.pid`, `.comm`, `.flags`, `.ret` and a `.path` from the reader `paths`. `.slot` is where
+    in the ring's own table an open put its file, or -1.
     """
     if not _can_follow(tool, opcodes):
         return
-    pending = _pending_requests(tool, {"name": btf.u64, "path": btf.string(1025), "flags": btf.u64, "slot": btf.u32})
+    pending = _pending_requests(tool, {"name": btf.u64, "path": PATH, "flags": btf.u64, "slot": btf.u32})
     by_name = _table(btf.u64, btf.u64)
     functions = ["fexit:io_statx" if op == OP.STATX else "fexit:io_openat2" for op in opcodes]
     has_fexit = all([kernel.has(hook) for hook in functions])
@@ -44,7 +45,7 @@ def on_path_request(tool, opcodes, done):
         else:
             command = _as(req, "io_open")
             name, flags, slot = _filename(command), command.how.flags, command.file_slot
-        path = str(name.name, 1024) if name else ""
+        path = paths.read(_address(name.name) if name else 0)
         pending.add(req, current.task, name = _address(name), path = path, flags = flags, slot = slot)
         if name and not has_fexit:
             by_name[_address(name)] = _address(req)
@@ -53,7 +54,8 @@ def on_path_request(tool, opcodes, done):
         if _address(req) in pending.requests:
             each = pending.requests.pop(_address(req))
             slot = _slot(each.slot, ret) if ret >= 0 else -1
-            done(struct(pid = each.pid, comm = each.comm, path = each.path, flags = each.flags, slot = slot, ret = ret))
+            path = struct(short = each.path.short, cpu = each.path.cpu, at = each.path.at)
+            done(struct(pid = each.pid, comm = each.comm, path = path, flags = each.flags, slot = slot, ret = ret))
 
     def on_return(ctx):
         if ctx.ret != -names.errno.EAGAIN:  # or else a worker tries again
@@ -70,7 +72,7 @@ def on_path_request(tool, opcodes, done):
 
     def on_refusal(ctx):
         if ctx.sqe.opcode in opcodes and tool.chosen(current.task):
-            path = str(ctx.sqe.addr, 1024) if ctx.sqe.addr else ""
+            path = paths.read(ctx.sqe.addr)
             flags = _as(ctx.req, "io_open").how.flags if ctx.sqe.opcode != OP.STATX else 0
             done(struct(pid = current.pid, comm = program_comm(current.task), path = path, flags = flags, slot = -1, ret = ctx.error))
 

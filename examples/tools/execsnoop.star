@@ -3,23 +3,27 @@
 The arguments are as the new program gets them, so a script's begin with its interpreter.
 """
 
+load("@bpfsh/paths.star", "path_reader")
 load("@bpfsh/syscalls.star", "argument", "on_call_return")
 load("@bpfsh/task.star", "read_argv", "split_argv")
 load("@bpfsh/tool.star", "setup")
 
 tool = setup(failed = (False, "also show the attempts that fail, with their path"))
 
+paths = path_reader()
+
 def describe(event):
-    words, cut = ([event.path], 0) if event.ret else (split_argv(event.argv), event.argv.size - len(event.argv.data))
+    path = paths.text(event.path)
+    words, cut = ([path], 0) if event.ret else (split_argv(event.argv), event.argv.size - len(event.argv.data))
     if cut and not tool.options.json:
         words.append("[%d more bytes]" % cut)
-    return {"path": event.path, "argv": words, "argv_bytes_cut": cut, "error": names.errno(event.ret)}
+    return {"path": path, "argv": words, "argv_bytes_cut": cut, "error": names.errno(event.ret)}
 
 emit = tool.events({"pid": 7, "ppid": 7, "uid": 5, "comm": -15, "error": -7, "argv": 0}, describe, size = 16 << 20)
 
 def report(path, ret):
     parent = tool.pid_of(current.task.real_parent)
-    emit(pid = current.pid, ppid = parent, uid = current.uid, comm = current.comm, path = str(path, 1024), argv = read_argv(), ret = ret)
+    emit(pid = current.pid, ppid = parent, uid = current.uid, comm = current.comm, path = paths.read(path), argv = read_argv(), ret = ret)
 
 def on_return(call):
     if call.ret < 0:

@@ -4,6 +4,7 @@ Paths are as the process gave them, so they may be relative. A file that io_urin
 puts in a ring's own table has no descriptor, and shows its slot, as [3].
 """
 
+load("@bpfsh/paths.star", "path_reader")
 load("@bpfsh/syscalls.star", "argument", "on_call_return")
 load("@bpfsh/tool.star", "setup")
 load("@bpfsh/uring.star", "OP", "on_path_request")
@@ -12,12 +13,15 @@ tool = setup(failed = (False, "show only the calls that fail"))
 
 O_CREAT, O_WRONLY, O_TRUNC = 0o100, 0o1, 0o1000
 
+paths = path_reader()
+
 def describe(event):
     row = {
         "fd": event.ret if event.ret >= 0 else None,
         "error": names.errno(event.ret) if event.ret < 0 else None,
         "mode": ["r", "w", "rw", "none"][event.flags & 3] + ("+create" if event.flags & O_CREAT else ""),
         "flags": event.flags,
+        "path": paths.text(event.path),
     }
     if event.slot >= 0:
         row |= {"fd": None if tool.options.json else "[%d]" % event.slot, "slot": event.slot}
@@ -28,6 +32,8 @@ emit = tool.events({"pid": 7, "comm": -15, "fd": 4, "error": -8, "mode": -9, "pa
 def report(pid, comm, path, flags, ret, slot):
     if ret < 0 or not tool.options.failed:
         emit(pid = pid, comm = comm, path = path, flags = cast(flags, btf.u64), ret = cast(ret, btf.s32), slot = cast(slot, btf.s32))
+    else:
+        paths.discard(path)
 
 def path_and_flags(call):
     if call.name == "creat":
@@ -40,8 +46,8 @@ def path_and_flags(call):
 
 def on_return(call):
     path, flags = path_and_flags(call)
-    report(current.pid, current.comm, str(path, 1024) if path else "", flags, call.ret, -1)
+    report(current.pid, current.comm, paths.read(path), flags, call.ret, -1)
 
 on_call_return(tool, ["open", "creat", "openat", "openat2", "open_by_handle_at"], on_return)
-on_path_request(tool, [OP.OPENAT, OP.OPENAT2], lambda request: report(**request))
+on_path_request(tool, [OP.OPENAT, OP.OPENAT2], paths, lambda request: report(**request))
 tool.run()
