@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -21,47 +22,53 @@ import (
 // aggregationValue is a counter, statistics or a histogram in a script.
 type aggregationValue struct {
 	api.Object
+	*openAggregation
 	state   *script.State
-	storage *aggmap.Aggregation
 	madeAt  images.Time
 	keys    *codec.Codec // nil until a probe has used a key
-	losses  mapLosses
 	exports []*exportedMetric
+}
+
+// openAggregation is the part of an aggregation that the session owns.
+type openAggregation struct {
+	storage *aggmap.Aggregation
+	losses  mapLosses
 }
 
 var (
 	_ starlark.IterableMapping = (*aggregationValue)(nil)
 	_ starlark.Sequence        = (*aggregationValue)(nil)
 	_ starlark.Container       = (*aggregationValue)(nil)
-	_ script.LossReporter      = (*aggregationValue)(nil)
+	_ script.LossReporter      = (*openAggregation)(nil)
 )
 
 func newAggregation(call *api.Call, layout aggregate.Layout, entries mapEntriesArg, name string) *aggregationValue {
-	a := &aggregationValue{
-		state:   call.State,
+	a := &aggregationValue{state: call.State, madeAt: images.Now(), openAggregation: &openAggregation{
 		storage: aggmap.New(layout, name, uint32(entries)),
-		madeAt:  images.Now(),
 		losses:  newMapLosses(call, layout.Kind.String(), name),
-	}
+	}}
 	a.Object = aggregationClass.Of(a)
-	call.Own(a)
+	script.OwnWhileHeld(call.State, a.openAggregation, a)
 	return a
 }
 
 // Kernel returns the *aggmap.Aggregation, for the compiler.
 func (a *aggregationValue) Kernel() any { return a.storage }
 
-func (a *aggregationValue) Close() error { return a.storage.Close() }
+// Resource implements script.Handle.
+func (a *aggregationValue) Resource() io.Closer { return a.openAggregation }
+
+func (a *openAggregation) Close() error { return a.storage.Close() }
 
 // UnseenLosses implements script.LossReporter.
-func (a *aggregationValue) UnseenLosses() []string {
+func (a *openAggregation) UnseenLosses() []string {
 	if lost, _ := a.storage.Lost(); lost > a.losses.seen {
 		return []string{a.losses.what + " " + a.describeLoss(lost) + "; raise max_entries=, drain it more often, or look at .lost"}
 	}
 	return nil
 }
 
-func (a *aggregationValue) describeLoss(lost uint64) string {
+func (a *openAggregation) describeLoss(lost uint64) string {
 	return fmt.Sprintf("lost %d updates to keys that it could not add (it holds %d)", lost, a.storage.MaxEntries())
 }
 

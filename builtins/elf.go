@@ -14,6 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/object"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 // exampleObject builds an object, so that each example stands alone.
@@ -146,7 +147,8 @@ func (o *elfObject) load(call *api.Call, programs []string) error {
 	if err != nil {
 		return err
 	}
-	call.Own(instance)
+	instance.Holds = o
+	script.OwnWhileHeld(call.State, instance.Storage, instance)
 	declared, variables := o.file.Maps(), o.file.Variables()
 	err = errors.Join(
 		fillByName(o.variables, slices.Sorted(maps.Keys(variables)), func(name string) (starlark.Value, error) {
@@ -162,7 +164,9 @@ func (o *elfObject) load(call *api.Call, programs []string) error {
 				return nil, fmt.Errorf("map %s: %w", name, err)
 			}
 			m.Describe(name, declared[name].Key, declared[name].Value)
-			return newMapValue(call.State, m), nil
+			value := newMapValue(call.State, m)
+			value.hold(anySlot, instance) // a prog array leads to programs that use the others
+			return value, nil
 		}),
 	)
 	if err != nil {

@@ -197,12 +197,13 @@ func streamOverMap(m *mapValue, call *api.Call) (_ starlark.Value, err error) {
 	if err := call.Unpack(&record, &size); err != nil {
 		return nil, err
 	}
-	s := &streamValue{state: call.State, losses: newMapLosses(call, "stream", m.m.Name())}
+	s := &streamValue{over: m, openStream: &openStream{state: call.State, losses: newMapLosses(call, "stream", m.m.Name())}}
 	s.Object = streamClass.Of(s)
 	options := stream.Options{Size: int(size), Name: m.m.Name(), Record: record.BTF(), Wake: call.Wake}
 	if s.stream, err = stream.Over(m.m, options); err != nil {
 		return nil, err
 	}
+	m.hold(anySlot, s)
 	s.begin(call)
 	return s, nil
 }

@@ -52,15 +52,15 @@ func (l *exportedLosses) read(resource io.Closer) map[lossSeries]uint64 {
 	counts := map[lossSeries]uint64{}
 	source := func(text string) metrics.Labels { return metrics.Labels("").With("source", text) }
 	switch r := resource.(type) {
-	case *aggregationValue:
+	case *openAggregation:
 		labels := source(r.losses.what)
-		if i := slices.IndexFunc(l.exported, func(m *exportedMetric) bool { return m.source == r }); i >= 0 {
+		if i := slices.IndexFunc(l.exported, func(m *exportedMetric) bool { return m.source.openAggregation == r }); i >= 0 {
 			labels = labels.With("metric", l.exported[i].family.Name)
 		}
 		if lost, err := r.storage.Lost(); err == nil {
 			counts[lossSeries{lostUpdates, labels}] = lost
 		}
-	case *streamValue:
+	case *openStream:
 		if lost, err := r.lost(); err == nil && (lost > 0 || r.stream.CountsAll()) {
 			counts[lossSeries{lostRecords, source(r.losses.what)}] = lost
 		}

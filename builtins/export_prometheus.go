@@ -158,7 +158,7 @@ func (e *exporterValue) page(ctx context.Context) ([]byte, error) {
 func (e *exporterValue) beforeRelease(resource io.Closer) {
 	e.losses.retire(resource)
 	for _, m := range e.metrics {
-		if resource == m.source {
+		if resource == m.source.Resource() {
 			m.keep(m.source.summaries(context.Background()))
 		}
 	}

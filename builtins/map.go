@@ -24,6 +24,9 @@ type mapValue struct {
 	m            *bpfmap.Map
 	madeAt       images.Time  // 0 for a map that was opened
 	keys, values *codec.Codec // planned on first use; keys stays nil for a kind without any
+	// holds are the values that the kernel reaches through this map, by slot.
+	holds  map[string][]any
+	shared bool // others may use the map when the script no longer does
 }
 
 var (
@@ -33,11 +36,11 @@ var (
 	_ starlark.Container       = (*mapValue)(nil)
 )
 
-// newMapValue has the session own m.
+// newMapValue has the session own m while anything refers to the value.
 func newMapValue(state *script.State, m *bpfmap.Map) *mapValue {
 	v := &mapValue{state: state, m: m}
 	v.Object = mapClass.Of(v)
-	state.Own(m)
+	script.OwnWhileHeld(state, m, v)
 	return v
 }
 
@@ -102,7 +105,10 @@ func (v *mapValue) SetKey(key, value starlark.Value) error {
 	if err != nil {
 		return errors.Join(err, restore())
 	}
-	return v.m.Update(rawKey, rawValue)
+	if err = v.m.Update(rawKey, rawValue); err == nil {
+		v.releaseReplaced(rawKey)
+	}
+	return err
 }
 
 // Len is negative, which len reports as an error, if the map is closed.

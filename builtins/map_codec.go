@@ -12,6 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 // inferredStringSize is the room for a string whose type was left out, NUL included.
@@ -110,6 +111,9 @@ func (v *mapValue) encodeEntry(key, value starlark.Value) (rawKey, rawValue []by
 		return nil, nil, err
 	}
 	if fd, holds, err := v.descriptor(rawKey, value); holds {
+		if err == nil {
+			v.hold(string(rawKey), value)
+		}
 		return rawKey, bpfmap.Slot(fd), err
 	}
 	rawValue, err = v.encode(value)
@@ -143,7 +147,7 @@ func (v *mapValue) descriptor(key []byte, value starlark.Value) (fd uint32, hold
 		}
 		file, err := group.File()
 		if err == nil {
-			v.state.Own(file)
+			script.OwnWhileHeld(v.state, file, v)
 			fd = uint32(file.Fd())
 		}
 		return fd, true, err

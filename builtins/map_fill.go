@@ -32,6 +32,9 @@ func (v *mapValue) fill(call *api.Call) (starlark.Value, error) {
 	}
 	_, data, err := v.encodeEntry(starlark.MakeInt(0), value)
 	if err == nil {
+		if v.holds != nil { // the value is a program or a map
+			v.hold(anySlot, value)
+		}
 		err = v.m.Fill(call.Context(), set, data)
 	}
 	if err != nil {

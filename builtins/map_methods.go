@@ -135,6 +135,7 @@ func init() {
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
+		call.Keep(v.m)
 		return nil, v.m.Pin(path)
 	})
 	mapClass.Method(api.Doc{

@@ -9,6 +9,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 const mapVarExample = "threshold = maps.var(100)\nthreshold.value = 200\nprint(threshold.value)"
@@ -56,7 +57,7 @@ func newMapVar(call *api.Call) (starlark.Value, error) {
 	if v.global, err = bpfmap.NewGlobal("var", t, 0); err != nil {
 		return nil, err
 	}
-	call.Own(v.global)
+	script.OwnWhileHeld(call.State, v.global, v)
 	return v, v.SetField("value", initial)
 }
 

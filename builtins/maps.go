@@ -149,6 +149,7 @@ func openMap(call *api.Call) (_ starlark.Value, err error) {
 		return nil, err
 	}
 	opened := newMapValue(call.State, m)
+	opened.shared = true
 	return opened, lendOriginal(call.State, m)
 }
 

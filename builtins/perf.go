@@ -9,6 +9,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 const perfExample = `faults = perf.open("page-faults")
@@ -59,8 +60,7 @@ func init() {
 			if err := call.Unpack(); err != nil {
 				return nil, err
 			}
-			c.hotplug.end()
-			return nil, call.Release(c.counter)
+			return nil, call.Release(c.openCounter)
 		})
 	perfCounterClass.Attr(api.Doc{Signature: "event", Text: "The name of the event.", Example: perfExample + "print(faults.event)"},
 		func(c *perfCounterValue) (starlark.Value, error) { return starlark.String(c.counter.Event().Name), nil })
@@ -97,12 +97,12 @@ func openPerfCounter(call *api.Call) (starlark.Value, error) {
 		return nil, err
 	}
 	startWatcherUnseen(call.State)
-	c := &perfCounterValue{}
+	c := &perfCounterValue{openCounter: new(openCounter)}
 	c.Object = perfCounterClass.Of(c)
 	if c.counter, err = event.Count(scope); err != nil {
 		return nil, err
 	}
-	call.Own(c.counter)
+	script.OwnWhileHeld(call.State, c.openCounter, c)
 	if c.counter.MayMissThreads() {
 		call.Warnf("%s: process %d kept starting threads while its counter opened, so some may not be counted; cgroup= counts all", call.Caller(), scope.PID)
 	}
@@ -114,8 +114,18 @@ func openPerfCounter(call *api.Call) (starlark.Value, error) {
 
 type perfCounterValue struct {
 	api.Object
+	*openCounter
+}
+
+// openCounter is the part of a counter that the session owns.
+type openCounter struct {
 	counter *perfevent.Counter
 	hotplug *lossWatch
+}
+
+func (c *openCounter) Close() error {
+	c.hotplug.end()
+	return c.counter.Close()
 }
 
 // Kernel returns the *perfevent.Counter, for the compiler.

@@ -64,7 +64,9 @@ attach("uprobe:libc:write", on_entry, pid = child.pid)
 attach("uretprobe:libc:write", lambda ctx: written.add(sizes.pop(current.call)), pid = child.pid)
 child.wait()
 print(written.total())`,
-	}, func(*script.State) (starlark.Value, error) { return nil, fmt.Errorf("current.call %w", errOnlyInProbes) })
+	}, func(*script.State) (starlark.Value, error) {
+		return nil, fmt.Errorf("current.call %w", errOnlyInProbes)
+	})
 	currentModule.Func(api.Doc{
 		Signature: "cgroup_at(level)",
 		Text:      "The id of its cgroup's ancestor at a level of the v2 hierarchy, where the root is 0; 0 if its cgroup is not that deep.",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"weak"
 
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
@@ -26,37 +27,58 @@ var programClass = api.NewClass[*programValue](api.Doc{
 
 type programValue struct {
 	api.Object
+	*loadedProgram
+	state   *script.State
 	program *loader.Program
 	// main is an empty stand-in for a program that bpfsh did not load.
-	main    *assemble.Func
+	main *assemble.Func
+	// uses are the maps and the like that compiled code refers to. Assembly has
+	// them as the operands of main.
+	uses    []starlark.Value
 	hooks   []hook.Hook
 	section string
-	runtime probeRuntime
 	id      uint32
-	stats   io.Closer // holds the machine-wide switch on
-	closed  bool
 }
 
-// newProgramValue hands a program to the session.
+// loadedProgram is the part of a program that the session owns.
+type loadedProgram struct {
+	descriptor *ebpf.Program
+	value      weak.Pointer[programValue]
+	runtime    probeRuntime
+	stats      io.Closer // holds the machine-wide switch on
+	closed     bool
+}
+
+// newProgramValue has the session own a program while anything refers to the value.
 func newProgramValue(state *script.State, program *loader.Program) *programValue {
-	p := &programValue{program: program, main: program.Main}
+	p := &programValue{state: state, program: program, main: program.Main}
+	p.loadedProgram = &loadedProgram{descriptor: program.Program, value: weak.Make(p)}
 	if p.main == nil {
 		p.main = &assemble.Func{Name: program.Name}
 	}
 	p.Object = programClass.Of(p)
-	state.Own(p)
+	script.OwnWhileHeld(state, p.loadedProgram, p)
 	return p
 }
 
-func (p *programValue) Close() error {
+// Resource implements script.Handle.
+func (p *programValue) Resource() io.Closer { return p.loadedProgram }
+
+// keep is for a program that can be reached, or has effects, without its value.
+func (p *programValue) keep() { p.state.Keep(p.loadedProgram) }
+
+func (p *loadedProgram) Close() error {
 	p.closed = true
+	if value := p.value.Value(); value != nil {
+		value.uses = nil // so that a detached link holds no map
+	}
 	if p.runtime != nil {
 		defer p.runtime.Leave()
 	}
 	if p.stats != nil {
-		return errors.Join(p.stats.Close(), p.program.Close())
+		return errors.Join(p.stats.Close(), p.descriptor.Close())
 	}
-	return p.program.Close()
+	return p.descriptor.Close()
 }
 
 func (p *programValue) handle() (*ebpf.Program, error) {
@@ -146,6 +168,9 @@ func init() {
 		if p.program.Main == nil {
 			return nil, fmt.Errorf("the kernel rewrote program %s as it loaded it, so it cannot be loaded again; read it with disassemble(), or open its object file with elf.open", p.program.Name)
 		}
+		if p.uses != nil { // the instructions name the kernel's maps, not the script's values
+			p.keep()
+		}
 		return instructionList(p.main), nil
 	})
 	declareProgramAttr("funcs", "The names of its functions, read back from the kernel.", func(p *programValue) (starlark.Value, error) {
@@ -193,6 +218,7 @@ func init() {
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
+		p.keep()
 		return nil, p.program.PinAt(path)
 	})
 	programClass.Method(api.Doc{
@@ -203,6 +229,8 @@ func init() {
 		if err := call.Unpack(); err != nil {
 			return nil, err
 		}
+		uses := p.uses
+		defer func() { p.uses = uses }() // a link or a map may go on running it
 		return nil, call.Release(p)
 	})
 }

@@ -61,7 +61,7 @@ func codeParts(call *api.Call, code starlark.Value, hooks []hook.Hook) ([]codePa
 		if err := code.fits(hooks); err != nil {
 			return nil, err
 		}
-		part.main, part.runtime, part.loaded = code.main, code.runtime, code
+		part.main, part.runtime, part.uses, part.loaded = code.main, code.runtime, code.uses, code
 	case *elfProgram:
 		return nil, fmt.Errorf("program %s is not loaded; take it from the result of the object's create(), or give its .instructions", code.name)
 	case *starlark.Function:
@@ -114,7 +114,7 @@ func loadPart(call *api.Call, part codePart, target loader.Target, name string) 
 		return nil, err
 	}
 	p := newProgramValue(call.State, program)
-	if p.runtime, p.hooks = part.runtime, part.hooks; p.runtime != nil {
+	if p.runtime, p.hooks, p.uses = part.runtime, part.hooks, part.uses; p.runtime != nil {
 		p.runtime.Join()
 	}
 	if len(part.hooks) == 1 && !part.hooks[0].IsBare() {

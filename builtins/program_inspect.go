@@ -84,7 +84,27 @@ func openProgram(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newProgramValue(call.State, program), nil
+	opened := newProgramValue(call.State, program)
+	return opened, opened.holdOriginal()
+}
+
+// holdOriginal has a second handle on one of the script's programs hold the
+// first, and so the maps that the program writes to.
+func (p *programValue) holdOriginal() error {
+	id, err := p.kernelID()
+	if err != nil {
+		return err
+	}
+	for _, resource := range p.state.Resources() {
+		if loaded, ok := resource.(*loadedProgram); ok && loaded != p.loadedProgram {
+			if other := loaded.value.Value(); other != nil && other.program.Main != nil {
+				if otherID, _ := other.kernelID(); otherID == id {
+					p.uses = append(p.uses, other)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func structOf(fields starlark.StringDict) starlark.Value {

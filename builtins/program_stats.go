@@ -40,6 +40,7 @@ func programStats(p *programValue, call *api.Call) (starlark.Value, error) {
 		if p.stats, err = loader.EnableStats(); err != nil {
 			return nil, err
 		}
+		p.keep()
 		call.Warnf(statsNotice+"until program %s is closed; runs while they were off are not counted", printable(p.program.Name))
 	}
 	return programStatsSince(p, &ebpf.ProgramStats{})

@@ -3,6 +3,7 @@ package builtins
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
@@ -108,6 +109,12 @@ var errOnlyInProbes = errors.New("works only inside a probe: a function given to
 
 type streamValue struct {
 	api.Object
+	*openStream
+	over *mapValue // the map that it reads, if it has none of its own
+}
+
+// openStream is the part of a stream that the session owns.
+type openStream struct {
 	state    *script.State
 	name     string
 	stream   *stream.Stream
@@ -123,8 +130,9 @@ type streamValue struct {
 }
 
 var (
-	_ script.Consumer     = (*streamValue)(nil)
-	_ script.LossReporter = (*streamValue)(nil)
+	_ script.Consumer     = (*openStream)(nil)
+	_ script.Backlog      = (*openStream)(nil)
+	_ script.LossReporter = (*openStream)(nil)
 )
 
 func newStream(call *api.Call) (_ starlark.Value, err error) {
@@ -134,7 +142,7 @@ func newStream(call *api.Call) (_ starlark.Value, err error) {
 	if err := call.Unpack(&record, &size, &kind, &name); err != nil {
 		return nil, err
 	}
-	s := &streamValue{state: call.State, name: name, madeAt: images.Now(), losses: newMapLosses(call, "stream", name)}
+	s := &streamValue{openStream: &openStream{state: call.State, name: name, madeAt: images.Now(), losses: newMapLosses(call, "stream", name)}}
 	s.Object = streamClass.Of(s)
 	if record != nil {
 		if s.codec, err = codecFor(call.State, record.BTF()); err != nil {
@@ -150,11 +158,14 @@ func newStream(call *api.Call) (_ starlark.Value, err error) {
 }
 
 func (s *streamValue) begin(call *api.Call) {
-	call.Own(s)
+	script.OwnWhileHeld(call.State, s.openStream, s)
 	if s.stream.Kind() == stream.Perf {
 		s.hotplug = watchHotplug(call, nil, "this perf stream loses every record")
 	}
 }
+
+// Resource implements script.Handle.
+func (s *streamValue) Resource() io.Closer { return s.openStream }
 
 // Kernel returns the *stream.Stream, for the compiler.
 func (s *streamValue) Kernel() any { return s.stream }
@@ -172,7 +183,7 @@ func (s *streamValue) String() string {
 	return fmt.Sprintf("<%s stream of %s>", s.stream.Kind(), printable(btfbuilder.Name(s.stream.Record())))
 }
 
-func (s *streamValue) decode(data []byte) (_ starlark.Value, err error) {
+func (s *openStream) decode(data []byte) (_ starlark.Value, err error) {
 	if s.stream.Record() == nil {
 		return starlark.Bytes(data), nil
 	}
@@ -216,7 +227,7 @@ type heapBallast [16 << 20]byte
 const busyDelivery = 4096
 
 // Deliver implements script.Consumer.
-func (s *streamValue) Deliver(thread *starlark.Thread) error {
+func (s *openStream) Deliver(thread *starlark.Thread) error {
 	if s.callback == nil || s.closed || s.busy {
 		return nil
 	}
@@ -243,20 +254,23 @@ func (s *streamValue) Deliver(thread *starlark.Thread) error {
 	return err
 }
 
-func (s *streamValue) lost() (uint64, error) {
+// Pending implements script.Backlog.
+func (s *openStream) Pending() bool { return s.busy || s.callback != nil && !s.stream.Empty() }
+
+func (s *openStream) lost() (uint64, error) {
 	lost, err := s.stream.Lost()
 	return lost + s.refused, err
 }
 
 // UnseenLosses implements script.LossReporter.
-func (s *streamValue) UnseenLosses() []string {
+func (s *openStream) UnseenLosses() []string {
 	if lost, _ := s.lost(); lost > s.losses.seen {
 		return []string{fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.losses.what, lost)}
 	}
 	return nil
 }
 
-func (s *streamValue) Close() error {
+func (s *openStream) Close() error {
 	s.closed = true
 	s.hotplug.end()
 	return s.stream.Close()

@@ -27,9 +27,10 @@ type Backlog interface {
 // and the variables of a program that embeds bpfsh.
 func OwnWhileHeld[T any](s *State, resource io.Closer, holder *T) {
 	c := s.collector()
-	if c.made++; c.made >= max(fewestBetweenCollections, c.survivors/2) {
+	if c.made >= max(fewestBetweenCollections, c.survivors/2) {
 		s.ReleaseUnheld()
 	}
+	c.made++
 	pointer := weak.Make(holder)
 	s.own(&owned{resource: resource, holder: func() any {
 		if value := pointer.Value(); value != nil {
@@ -39,11 +40,12 @@ func OwnWhileHeld[T any](s *State, resource io.Closer, holder *T) {
 	}})
 }
 
-// Keep holds a value until the end of its scope, for one that can be reached in
-// a way that the session does not see, as through a pin.
-func (s *State) Keep(holder any) {
+// Keep holds a resource's holder until the resource is released. It is for one
+// that can be reached in a way that the session does not see, as through a pin.
+func (s *State) Keep(resource io.Closer) {
 	for _, entry := range s.since(0) {
-		if entry.holder != nil && entry.holder() == holder {
+		if entry.resource == resource && entry.holder != nil {
+			holder := entry.holder()
 			entry.holder = func() any { return holder }
 		}
 	}
@@ -52,6 +54,8 @@ func (s *State) Keep(holder any) {
 const (
 	// fewestBetweenCollections is how many values a loop makes for each collection.
 	fewestBetweenCollections = 8
+	// longWait is after how long a wait makes time for a collection.
+	longWait = time.Second
 	// A collection that is slow, as over a heap of gigabytes, is followed by a
 	// rest of so many times its length.
 	slowCollection = 200 * time.Millisecond
@@ -70,15 +74,25 @@ func (s *State) collector() *collector { return Shared(s, func() *collector { re
 func (s *State) ReleaseUnheld() {
 	c, start := s.collector(), time.Now()
 	mayGo := func(entry *owned) bool { return entry.holder != nil }
-	if start.Before(c.restsUntil) || !slices.ContainsFunc(s.since(0), mayGo) {
+	if start.Before(c.restsUntil) {
+		return
+	}
+	if c.made, c.survivors = 0, 0; !slices.ContainsFunc(s.since(0), mayGo) {
 		return
 	}
 	runtime.GC()
 	if took := time.Since(start); took > slowCollection {
 		c.restsUntil = time.Now().Add(restFactor * took)
 	}
-	c.made, c.survivors = 0, s.releaseCollected()
+	c.survivors = s.releaseCollected()
 	_ = s.Flush() // a failure is kept for the next write
+}
+
+// releaseUnheldIfIdle is for a script that has made its values and now only waits.
+func (s *State) releaseUnheldIfIdle(since time.Time) {
+	if s.collector().made > 0 && time.Since(since) > longWait {
+		s.ReleaseUnheld()
+	}
 }
 
 // releaseCollected releases the resources whose holders the collector has freed.

@@ -81,7 +81,7 @@ func (s *State) Deliver(thread *starlark.Thread) (err error) {
 // Wait delivers events until done is closed, and once more after. It fails if
 // a callback fails or the statement is cancelled.
 func (s *State) Wait(thread *starlark.Thread, done <-chan struct{}) error {
-	ctx := Context(thread)
+	ctx, start := Context(thread), time.Now()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
 	for {
@@ -93,6 +93,7 @@ func (s *State) Wait(thread *starlark.Thread, done <-chan struct{}) error {
 			return s.Deliver(thread)
 		case <-s.wake:
 		case <-poll.C:
+			s.releaseUnheldIfIdle(start)
 		}
 		if err := s.Deliver(thread); err != nil {
 			return err

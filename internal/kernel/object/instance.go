@@ -12,7 +12,14 @@ import (
 
 // Instance is one set of an object's maps and variables in the kernel.
 type Instance struct {
-	object     *Object
+	object *Object
+	*Storage
+	// Holds is the caller's, for what must last as long as any code refers to the maps.
+	Holds any
+}
+
+// Storage is the part of an instance that needs closing.
+type Storage struct {
 	collection *ebpf.Collection
 	closed     bool
 }
@@ -37,7 +44,7 @@ func (o *Object) Create(cache *btf.Cache) (*Instance, error) {
 	if err != nil {
 		return nil, errno.Explain(err, "create the maps of "+o.Path)
 	}
-	o.latest = &Instance{object: o, collection: collection}
+	o.latest = &Instance{object: o, Storage: &Storage{collection: collection}}
 	return o.latest, nil
 }
 
@@ -50,9 +57,9 @@ func needsEntries(typ ebpf.MapType) bool {
 }
 
 // Close lets go of the maps. Loaded programs keep those that they use.
-func (i *Instance) Close() error {
-	i.closed = true
-	i.collection.Close()
+func (s *Storage) Close() error {
+	s.closed = true
+	s.collection.Close()
 	return nil
 }
 

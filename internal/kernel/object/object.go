@@ -27,6 +27,8 @@ type Object struct {
 	spec *ebpf.CollectionSpec
 	// latest is the instance whose maps the object's own code refers to.
 	latest *Instance
+	// borrowed are those that such code has been loaded with.
+	borrowed []*Instance
 }
 
 // Open reads the file at path. It needs no privileges.
@@ -186,6 +188,9 @@ func (r mapRef) Handle() (*ebpf.Map, error) {
 	instance := r.instance
 	if instance == nil {
 		instance = r.object.latest
+		if instance != nil && !slices.Contains(r.object.borrowed, instance) {
+			r.object.borrowed = append(r.object.borrowed, instance)
+		}
 	}
 	if instance == nil || instance.closed {
 		return nil, fmt.Errorf("map %s of %s is not in the kernel; call the object's create() first, or create([]) for its maps alone", r.name, r.object.Path)

@@ -75,6 +75,9 @@ func (t *Table) explain(err error) error {
 	return errno.Explain(err, "register the "+name)
 }
 
+// Registered reports whether Close is yet to be called.
+func (r *Registration) Registered() bool { return r.table != nil }
+
 // Unregister removes a table that another process registered without a link.
 func Unregister(id uint32) error {
 	table, err := ebpf.NewMapFromID(ebpf.MapID(id))
