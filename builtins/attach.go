@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/api"
@@ -60,7 +59,12 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	filter, err := attach.NewFilter(process.Process, group.Cgroup)
+	if attacher(call.State).NeedsWatcher(plan) { // before these probes could count its start
+		if err := keepWatcher(call.State); err != nil {
+			return nil, err
+		}
+	}
+	filter, err := attacher(call.State).NewFilter(process.Process, group.Cgroup)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +74,7 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	}
 	call.Own(link)
 	stackNamesOf(call.State).adopt(process.Process, group.Cgroup)
-	if slices.ContainsFunc(link.link.Attached, func(h hook.Hook) bool { return h.Kind.ProgramType() == ebpf.PerfEvent }) {
+	if link.link.MissesLaterCPUs {
 		link.watches = append(link.watches, watchHotplug(call, nil, "this link takes no samples"))
 	}
 	if link.link.NeedsMainThread {

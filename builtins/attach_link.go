@@ -77,10 +77,14 @@ func (l *linkValue) releasePrograms(state *script.State) (err error) {
 
 func (l *linkValue) UnseenLosses() []string {
 	missed, _ := l.link.Missed()
-	if missed == 0 || l.missedSeen > 0 {
+	if missed <= l.missedSeen {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s: the kernel did not run the probe for %d events on %s; see the link's .missed", l.place(), missed, l.summary())}
+	events := fmt.Sprint(missed, " events")
+	if l.missedSeen > 0 {
+		events = fmt.Sprint(missed-l.missedSeen, " more events")
+	}
+	return []string{fmt.Sprintf("%s: the kernel did not run the probe for %s on %s; see the link's .missed", l.place(), events, l.summary())}
 }
 
 func hookNames(hooks []hook.Hook) *starlark.List {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -149,36 +148,6 @@ func TestRunningOutOfDescriptorsIsUndone(t *testing.T) {
 	}
 	if after := openDescriptors(t); after != before {
 		t.Errorf("%d descriptors are open, and %d were", after, before)
-	}
-}
-
-func TestGuestMissedKretprobesAreCounted(t *testing.T) {
-	vmtest.RequireGuest(t)
-	const waiters = 40 // more than the kernel keeps return slots for
-	path := t.TempDir() + "/lock"
-	lock := func(how int) *os.File {
-		file, err := os.Create(path)
-		if err = errors.Join(err, unix.Flock(int(file.Fd()), how)); err != nil {
-			t.Error(err)
-		}
-		return file
-	}
-	held := lock(unix.LOCK_EX)
-	entries := count(t, os.Getpid(), "fentry:locks_lock_inode_wait")
-	returns := count(t, os.Getpid(), "kretprobe:"+hook.Native().SyscallPrefix()+"flock")
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		onThreads(waiters, func() { lock(unix.LOCK_SH).Close() })
-	}()
-	for entries.at(t, 0) < waiters && !t.Failed() {
-		time.Sleep(10 * time.Millisecond)
-	}
-	held.Close()
-	<-done
-	check(t, returns.Close())
-	if missed, _ := returns.Missed(); missed == 0 || missed+returns.at(t, 0) != entries.at(t, 0) {
-		t.Errorf("%d missed and %d seen, of %d calls", missed, returns.at(t, 0), entries.at(t, 0))
 	}
 }
 

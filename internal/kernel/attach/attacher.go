@@ -1,5 +1,5 @@
 // Package attach finds hooks in the running kernel and attaches programs to
-// them. Every probe is held by a descriptor alone, so none outlives bpfsh.
+// them. Every probe runs only while a descriptor holds it, so none outlives bpfsh.
 package attach
 
 import (
@@ -68,11 +68,14 @@ type Attacher struct {
 	types     *ktypes.Kernel
 	providers map[hook.Kind]provider
 	functions *functions
+	task      func() (*taskLayout, error)
+	gates     gates
 }
 
 // New returns an attacher that has not looked at the kernel yet.
 func New(types *ktypes.Kernel) *Attacher {
 	a := &Attacher{Running: context.Background, types: types}
+	a.task = errno.Once(a.findTaskLayout)
 	a.functions = &functions{Attacher: a}
 	kprobe, trampoline, raw, uprobe := newKprobes(a.functions), newTrampolines(a.functions), rawTracepoints{a}, newUprobes(a)
 	a.providers = map[hook.Kind]provider{
@@ -229,8 +232,7 @@ func (a *Attacher) typesIn(module, name string) []btf.Type {
 func (a *Attacher) Target(hooks []hook.Hook, multi bool) loader.Target {
 	h := hooks[0]
 	target := loader.Target{Type: h.Kind.ProgramType(), AttachType: h.Kind.AttachType(), AttachTo: h.AttachTo()}
-	// A multi link asks only for CAP_PERFMON, where a single uprobe needs CAP_SYS_ADMIN.
-	if p, ok := a.providers[h.Kind].(multiProvider); ok && multi && (len(hooks) > 1 || !errno.Capable(unix.CAP_SYS_ADMIN)) {
+	if p, ok := a.providers[h.Kind].(multiProvider); ok && multi && a.prefersMulti(hooks) {
 		target.AttachType = p.multiType(hooks)
 	}
 	if (h.Kind == hook.Fentry || h.Kind == hook.Fexit) && !h.IsBare() {
@@ -239,6 +241,15 @@ func (a *Attacher) Target(hooks []hook.Hook, multi bool) loader.Target {
 		}
 	}
 	return target
+}
+
+func (a *Attacher) prefersMulti(hooks []hook.Hook) bool {
+	// A multi link asks only for CAP_PERFMON, where a single uprobe needs CAP_SYS_ADMIN.
+	if len(hooks) > 1 || !errno.Capable(unix.CAP_SYS_ADMIN) {
+		return true
+	}
+	// It has many slots for returns without anything in tracefs, but at first did not report misses.
+	return hooks[0].Kind == hook.Kretprobe && a.kernelHas("bpf_link_info.kprobe_multi.missed")
 }
 
 // IsLacking reports whether err means that the kernel lacks something or

@@ -3,6 +3,7 @@ package attach
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -20,6 +21,10 @@ import (
 type Filter struct {
 	process *pidns.Process
 	cgroup  *cgroupSlot
+	// With a task layout, the process is told from later ones by foundAt, the
+	// kernel's time at which it was running.
+	task    *taskLayout
+	foundAt uint64
 }
 
 // cgroupSlot is a map that holds one cgroup, for bpf_current_task_under_cgroup.
@@ -38,10 +43,20 @@ func (s *cgroupSlot) Handle() (*ebpf.Map, error) {
 }
 
 // NewFilter makes a filter. Either argument may be nil.
-func NewFilter(process *pidns.Process, group *cgroup.Cgroup) (*Filter, error) {
-	if group == nil {
-		return &Filter{process: process}, nil
+func (a *Attacher) NewFilter(process *pidns.Process, group *cgroup.Cgroup) (_ *Filter, err error) {
+	f := &Filter{process: process}
+	if process != nil {
+		age := time.Since(process.Found) // first, so that a delay cannot put foundAt before the start
+		f.foundAt = kernelTime() - uint64(age)
+		f.task, err = a.task()
 	}
+	if group != nil && err == nil {
+		f.cgroup, err = newCgroupSlot(group)
+	}
+	return f, err
+}
+
+func newCgroupSlot(group *cgroup.Cgroup) (*cgroupSlot, error) {
 	if !group.V2 {
 		return nil, fault.Unsupportedf("cgroup= needs cgroup v2, and %s is in a v1 hierarchy", group.Dir)
 	}
@@ -57,7 +72,7 @@ func NewFilter(process *pidns.Process, group *cgroup.Cgroup) (*Filter, error) {
 	if err != nil {
 		return nil, errno.Explain(err, "filter by cgroup "+group.Path)
 	}
-	return &Filter{process, &cgroupSlot{array, group.Path}}, nil
+	return &cgroupSlot{array, group.Path}, nil
 }
 
 // Close does not affect programs that are already loaded.
@@ -71,25 +86,48 @@ func (f *Filter) Close() error {
 // Prefix returns instructions that end the program for other tasks, and fall
 // through with R1 intact for the chosen ones. With no restriction there are none.
 func (f *Filter) Prefix(kind hook.Kind, at source.Location) []assemble.Instruction {
-	if f.process == nil && f.cgroup == nil {
+	tests := f.tests("other")
+	if len(tests) == 0 {
 		return nil
 	}
-	ops := func(raw ...asm.Instruction) (code []assemble.Instruction) {
-		for _, instruction := range raw {
-			code = append(code, assemble.Op(instruction, at))
-		}
-		return code
+	code := slices.Concat(
+		ops(asm.Mov.Reg(asm.R6, asm.R1)), tests, ops(asm.Ja.Label("chosen")),
+		[]assemble.Instruction{assemble.Label("other", at)}, ops(asm.Mov.Imm(asm.R0, kind.NeutralResult()), asm.Return()),
+		[]assemble.Instruction{assemble.Label("chosen", at)}, ops(asm.Mov.Reg(asm.R1, asm.R6)),
+	)
+	for i := range code {
+		code[i].At = at
 	}
-	// Each test leaves in R0 a value that has to be want.
-	code := ops(asm.Mov.Reg(asm.R6, asm.R1))
-	var want int32
-	switch p := f.process; {
-	case p == nil:
+	return code
+}
+
+// tests jump to the label other unless the task is a chosen one. They keep R6 to R9.
+func (f *Filter) tests(other string) (code []assemble.Instruction) {
+	if f.process != nil {
+		code = ops(f.processTests(other)...)
+	}
+	if f.cgroup != nil {
+		code = append(code, assemble.MapPointer(asm.R1, f.cgroup, source.Location{}))
+		code = append(code, ops(asm.Mov.Imm(asm.R2, 0), asm.FnCurrentTaskUnderCgroup.Call(), asm.JNE.Imm(asm.R0, 1, other))...)
+	}
+	return code
+}
+
+func (f *Filter) processTests(other string) asm.Instructions {
+	p, task := f.process, f.task
+	var code asm.Instructions
+	switch {
+	case p.Global && task != nil:
+		code = asm.Instructions{
+			asm.FnGetCurrentTaskBtf.Call(),
+			asm.LoadMem(asm.R1, asm.R0, task.tgid, asm.Word),
+			asm.JNE.Imm(asm.R1, int32(p.PID), other),
+		}
 	case p.Global:
-		code, want = append(code, ops(asm.FnGetCurrentPidTgid.Call(), asm.RSh.Imm(asm.R0, 32))...), int32(p.PID)
+		code = asm.Instructions{asm.FnGetCurrentPidTgid.Call(), asm.RSh.Imm(asm.R0, 32), asm.JNE.Imm(asm.R0, int32(p.PID), other)}
 	default:
 		// The helper zeroes its result for a task of another namespace.
-		code, want = append(code, ops(
+		code = asm.Instructions{
 			asm.LoadImm(asm.R1, int64(p.Device), asm.DWord),
 			asm.LoadImm(asm.R2, int64(p.Inode), asm.DWord),
 			asm.Mov.Reg(asm.R3, asm.RFP),
@@ -97,46 +135,28 @@ func (f *Filter) Prefix(kind hook.Kind, at source.Location) []assemble.Instructi
 			asm.Mov.Imm(asm.R4, 8),
 			asm.FnGetNsCurrentPidTgid.Call(),
 			asm.LoadMem(asm.R0, asm.RFP, -4, asm.Word),
-		)...), int32(p.Inner)
-	}
-	if f.cgroup != nil {
-		if f.process != nil {
-			code = append(code, ops(asm.JNE.Imm(asm.R0, want, "other"))...)
+			asm.JNE.Imm(asm.R0, int32(p.Inner), other),
 		}
-		code = append(code, assemble.MapPointer(asm.R1, f.cgroup, at))
-		code, want = append(code, ops(asm.Mov.Imm(asm.R2, 0), asm.FnCurrentTaskUnderCgroup.Call())...), 1
 	}
-	return slices.Concat(
-		code, ops(asm.JEq.Imm(asm.R0, want, "chosen")),
-		[]assemble.Instruction{assemble.Label("other", at)}, ops(asm.Mov.Imm(asm.R0, kind.NeutralResult()), asm.Return()),
-		[]assemble.Instruction{assemble.Label("chosen", at)}, ops(asm.Mov.Reg(asm.R1, asm.R6)),
+	if task == nil {
+		return code
+	}
+	if !p.Global {
+		code = append(code, asm.FnGetCurrentTaskBtf.Call())
+	}
+	// A later process with the number started after this one was found. A thread
+	// that execs takes over the main thread's start time along with its place.
+	return append(code,
+		asm.LoadMem(asm.R0, asm.R0, task.leader, asm.DWord),
+		asm.LoadMem(asm.R0, asm.R0, task.startTime, asm.DWord),
+		asm.LoadImm(asm.R1, int64(f.foundAt), asm.DWord),
+		asm.JGT.Reg(asm.R0, asm.R1, other),
 	)
 }
 
-// before puts the prefix before plain instructions.
-func (f *Filter) before(kind hook.Kind, code asm.Instructions) (asm.Instructions, error) {
-	const unique = "filter: " // keeps its labels apart from the code's
-	var prefix asm.Instructions
-	label := ""
-	for _, ins := range f.Prefix(kind, source.Location{}) {
-		raw := ins.Raw
-		switch {
-		case ins.IsLabel():
-			label = unique + ins.Label
-			continue
-		case ins.Target != "":
-			raw = raw.WithReference(unique + ins.Target)
-			raw.Offset = -1
-		case ins.Map != nil:
-			handle, err := ins.Map.Handle()
-			if err == nil {
-				err = raw.AssociateMap(handle)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		prefix, label = append(prefix, raw.WithSymbol(label)), ""
+func ops(raw ...asm.Instruction) (code []assemble.Instruction) {
+	for _, instruction := range raw {
+		code = append(code, assemble.Op(instruction, source.Location{}))
 	}
-	return append(prefix, code...), nil
+	return code
 }

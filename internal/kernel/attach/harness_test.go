@@ -63,7 +63,7 @@ func prepareCode(t testing.TB, size uint32, code func(*counter, hook.Kind) *asse
 	check(t, err)
 	plan, err := shared().Resolve(hooks, process)
 	check(t, err)
-	filter, err := NewFilter(process, nil)
+	filter, err := shared().NewFilter(process, nil)
 	check(t, err)
 
 	c := &counter{Link: shared().NewLink(plan, filter), slots: slots}
@@ -99,6 +99,7 @@ func count(t testing.TB, pid int, spellings ...string) *counter {
 	t.Helper()
 	c := prepare(t, pid, spellings...)
 	check(t, c.attach(t))
+	check(t, c.Finish())
 	return c
 }
 

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -82,12 +83,21 @@ func (k *kprobes) attach(link *Link, s site, program *ebpf.Program) error {
 	if err != nil {
 		return err
 	}
-	for _, symbol := range found.symbols {
-		event, err := k.open(s.Hook, symbol)
-		if err != nil {
-			return explainKprobe(err, s.Hook)
+	var events []*os.File
+	before := len(link.probes)
+	err = onTraceable(found.symbols, func(symbol kallsyms.Symbol) error {
+		event, err := k.open(link, s.Hook, symbol)
+		if err == nil {
+			link.hold(event)
+			events = append(events, event)
 		}
-		p := link.hold(event)
+		return err
+	})
+	if err != nil {
+		return explainKprobe(err, s.Hook)
+	}
+	for i, event := range events {
+		p := &link.probes[before+i]
 		made, err := p.linkEvent(event, s, program)
 		if err != nil {
 			return err
@@ -101,11 +111,32 @@ func (k *kprobes) attach(link *Link, s site, program *ebpf.Program) error {
 	return nil
 }
 
+// onTraceable attaches to each of the functions that share a name. It passes
+// over those that the kernel keeps probes out of, unless that is all of them.
+func onTraceable(namesakes []kallsyms.Symbol, attach func(kallsyms.Symbol) error) (refusal error) {
+	attached := false
+	for _, symbol := range namesakes {
+		switch err := attach(symbol); {
+		case err == nil:
+			attached = true
+		case isUntraceable(err):
+			refusal = err
+		default:
+			return err
+		}
+	}
+	if attached {
+		return nil
+	}
+	return refusal
+}
+
+func isUntraceable(err error) bool { return errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) }
+
 // open goes by name where that is unique, so that bpftool shows it.
-func (k *kprobes) open(h hook.Hook, symbol kallsyms.Symbol) (*os.File, error) {
-	source, _ := k.pmu()
+func (k *kprobes) open(link *Link, h hook.Hook, symbol kallsyms.Symbol) (*os.File, error) {
 	if all, _ := k.table.Named(symbol.Name); len(all) == 1 {
-		event, err := source.open(symbol.Name, h.Offset, h.Kind, 0)
+		event, err := k.openAt(link, h.Kind, symbol.Name, h.Offset)
 		if !errors.Is(err, unix.EADDRNOTAVAIL) { // a variable shares the name
 			return event, err
 		}
@@ -113,7 +144,20 @@ func (k *kprobes) open(h hook.Hook, symbol kallsyms.Symbol) (*os.File, error) {
 	if err := k.table.CheckAddresses(); err != nil {
 		return nil, fmt.Errorf("%s: several symbols have this name, and %w", h, err)
 	}
-	return source.open("", symbol.Address+h.Offset, h.Kind, 0)
+	return k.openAt(link, h.Kind, "", symbol.Address+h.Offset)
+}
+
+// openAt probes an offset from a symbol, or with no name an address.
+func (k *kprobes) openAt(link *Link, kind hook.Kind, name string, offset uint64) (*os.File, error) {
+	if kind.IsReturn() {
+		if returns, err := link.returnProbes(); err != nil {
+			return nil, err
+		} else if returns != nil {
+			return returns.open(cmp.Or(name, fmt.Sprintf("%#x", offset)))
+		}
+	}
+	source, _ := k.pmu()
+	return source.open(name, offset, kind, 0)
 }
 
 func explainKprobe(err error, h hook.Hook) error {
@@ -122,7 +166,7 @@ func explainKprobe(err error, h hook.Hook) error {
 		return fmt.Errorf("%s: the offset is not the start of an instruction", h)
 	case errors.Is(err, unix.EINVAL) && h.Offset != 0:
 		return fmt.Errorf("%s is not traceable: the kernel keeps probes out of that function, or off that instruction", h)
-	case errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOENT):
+	case isUntraceable(err):
 		return fmt.Errorf("%s is not traceable: the kernel keeps probes out of it (notrace, noinstr or the kprobe blacklist); try a caller or a tracepoint", h)
 	}
 	return explain(err, h)
@@ -184,21 +228,41 @@ func newKprobeMulti(program *ebpf.Program, kind hook.Kind) *kprobeMulti {
 
 func (k *kprobes) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
 	var addresses, cookies []uint64
+	var namesakes []kallsyms.Symbol
 	for _, s := range sites {
 		found, err := k.find(s.Hook)
 		if err != nil {
 			return err
 		}
-		for _, symbol := range found.symbols {
+		namesakes = found.symbols
+		for _, symbol := range namesakes {
 			addresses, cookies = append(addresses, symbol.Address), append(cookies, s.cookie)
 		}
 	}
-	attr := newKprobeMulti(program, sites[0].Kind)
+	s := sites[0]
+	err := k.linkAddresses(link, s.Kind, addresses, cookies, program)
+	if isUntraceable(err) && len(sites) == 1 && len(namesakes) > 1 {
+		err = onTraceable(namesakes, func(symbol kallsyms.Symbol) error {
+			return k.linkAddresses(link, s.Kind, []uint64{symbol.Address}, []uint64{s.cookie}, program)
+		})
+	}
+	return explainKprobe(err, s.Hook)
+}
+
+func (k *kprobes) linkAddresses(link *Link, kind hook.Kind, addresses, cookies []uint64, program *ebpf.Program) error {
+	if kind.IsReturn() {
+		padding, err := k.paddingForSlots(len(addresses))
+		if err != nil {
+			return err
+		}
+		addresses = append(addresses, slices.Repeat(addresses[:1], padding)...)
+		cookies = append(cookies, slices.Repeat(cookies[:1], padding)...)
+	}
+	attr := newKprobeMulti(program, kind)
 	attr.count, attr.addresses, attr.cookies = uint32(len(addresses)), first(addresses), first(cookies)
 	made, err := createLink(attr)
-	if err != nil {
-		return explainKprobe(err, sites[0].Hook)
+	if err == nil {
+		link.hold(made).missed = func() (uint64, error) { return linkMisses(made, multiMissedAt) }
 	}
-	link.hold(made).missed = func() (uint64, error) { return linkMisses(made, multiMissedAt) }
-	return nil
+	return err
 }

@@ -24,6 +24,8 @@ type Link struct {
 	Attached []hook.Hook
 	// NeedsMainThread says that some uprobe ends with the main thread of the plan's process.
 	NeedsMainThread bool
+	// MissesLaterCPUs says that its samplers will not hear of a CPU that comes online.
+	MissesLaterCPUs bool
 
 	attacher *Attacher
 	filter   *Filter
@@ -31,6 +33,10 @@ type Link struct {
 	programs []watchedProgram
 	owned    []io.Closer
 	counts   []func() (uint64, error)
+	// These are made when a hook first needs them.
+	tally         *ebpf.Map
+	nestedCounter *ebpf.Program
+	returns       *returnProbes
 	// blind says that some probe can miss events without the kernel counting them.
 	blind bool
 	// missedBefore is what the probes that are gone had missed.
@@ -43,6 +49,13 @@ type probe struct {
 	handles []io.Closer
 	// missed, if set, reads how often the probe fired and could not be handled.
 	missed func() (uint64, error)
+}
+
+func (p probe) close() (err error) {
+	for _, handle := range slices.Backward(p.handles) {
+		err = errors.Join(err, handle.Close())
+	}
+	return err
 }
 
 type watchedProgram struct {
@@ -176,8 +189,13 @@ func recursionMisses(program *ebpf.Program) (uint64, error) {
 	return stats.RecursionMisses, nil
 }
 
-// Finish fails if nothing of some pattern could be attached.
-func (l *Link) Finish() error { return l.checkPatterns() }
+// Finish comes after the last Add. It fails if nothing of some pattern could be attached.
+func (l *Link) Finish() error {
+	if err := l.checkPatterns(); err != nil {
+		return err
+	}
+	return l.count32BitCalls()
+}
 
 // Missed counts the events for which the kernel did not run the program. If
 // complete is false, there may be more, which it does not count.
@@ -242,9 +260,7 @@ func closeProbes(probes []probe) error {
 		room <- struct{}{}
 		closers.Go(func() {
 			defer func() { <-room }()
-			for last := len(p.handles) - 1; last >= 0; last-- {
-				errs[i] = errors.Join(errs[i], p.handles[last].Close())
-			}
+			errs[i] = p.close()
 		})
 	}
 	closers.Wait()

@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
@@ -113,26 +114,21 @@ func (samplers) attach(link *Link, s site, program *ebpf.Program) error {
 	if err != nil {
 		return err
 	}
-	online, err := cpus.Online()
+	own, err := program.Clone()
 	if err != nil {
-		return err
+		return explain(err, s.Hook)
 	}
-	link.blind = true // samples are throttled, or dropped while another program runs
-	for _, cpu := range online {
-		options := perfevent.Options{CPU: cpu, Period: periodOf(s.Hook)}
-		if s.Kind == hook.Profile && s.Name == "hz" {
-			options.Frequency = s.Period // so that the kernel checks its limit
-		}
-		file, err := event.Open(options)
-		if err != nil {
-			return fmt.Errorf("%s: %w", s, err)
-		}
-		if _, err := link.hold(file).linkEvent(file, s, program); err != nil {
-			return err
-		}
-		if err := perfevent.Enable(file); err != nil {
-			return err
-		}
+	link.blind = true // a sample that falls inside another program is dropped without a trace
+	events := &sampling{site: s, event: event, program: own, onCPU: map[int]probe{}}
+	p := link.hold(events)
+	p.missed = events.missed
+	switch listener, err := cpus.OnHotplug(events.afterHotplug); {
+	case err == nil:
+		p.handles = append(p.handles, listener)
+	case errno.IsExhaustion(err):
+		return explain(err, s.Hook)
+	default: // a sandbox forbids netlink
+		link.MissesLaterCPUs = true
 	}
-	return nil
+	return events.coverCPUs()
 }

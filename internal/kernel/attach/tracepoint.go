@@ -86,8 +86,18 @@ func (tracepoints) attach(link *Link, s site, program *ebpf.Program) error {
 		return explain(err, s.Hook)
 	}
 	made, err := link.hold(event).linkEvent(event, s, program)
-	if _, uncounted := linkMisses(made, kprobeMissedAt); err == nil && uncounted != nil {
-		link.blind = true
+	if err != nil {
+		return err
 	}
-	return err
+	if _, uncounted := linkMisses(made, kprobeMissedAt); uncounted == nil {
+		return nil
+	}
+	// A system call's tracepoint has no raw twin of its own. Only preemption puts one inside a probe.
+	if s.Scope == "syscalls" {
+		link.blind = true
+	} else if err := link.countNested(s.Hook); err != nil {
+		link.blind = true
+		return onlyExhaustion(err)
+	}
+	return nil
 }

@@ -172,21 +172,30 @@ func (c *Counter) Read() (Reading, error) {
 	}
 	var sum Reading
 	for _, file := range c.files {
-		var raw [24]byte
-		if _, err := io.ReadFull(file, raw[:]); errors.Is(err, io.EOF) {
-			return Reading{}, fmt.Errorf("the pinned event %s found no free hardware counter; leave out its D modifier", c.event.Name)
-		} else if err != nil {
-			return Reading{}, fmt.Errorf("read the %s counter: %w", c.event.Name, err)
+		one, err := c.event.read(file)
+		if err != nil {
+			return Reading{}, err
 		}
-		sum.Value += binary.NativeEndian.Uint64(raw[0:])
-		sum.Enabled += binary.NativeEndian.Uint64(raw[8:])
-		sum.Running += binary.NativeEndian.Uint64(raw[16:])
+		sum.Value += one.Value
+		sum.Enabled += one.Enabled
+		sum.Running += one.Running
 	}
 	if c.scope.PID != 0 && c.scope.CPUs[0] != AnyCPU {
 		// A thread's time on other CPUs counts as enabled, and must not scale the count.
 		sum.Enabled = sum.Running
 	}
 	return sum, nil
+}
+
+func (e Event) read(file *os.File) (Reading, error) {
+	var raw [24]byte
+	if _, err := io.ReadFull(file, raw[:]); errors.Is(err, io.EOF) {
+		return Reading{}, fmt.Errorf("the pinned event %s found no free hardware counter; leave out its D modifier", e.Name)
+	} else if err != nil {
+		return Reading{}, fmt.Errorf("read the %s counter: %w", e.Name, err)
+	}
+	word := func(at int) uint64 { return binary.NativeEndian.Uint64(raw[at:]) }
+	return Reading{Value: word(0), Enabled: word(8), Running: word(16)}, nil
 }
 
 // Descriptor returns the descriptor of the event on one CPU, for a perf event array.

@@ -25,6 +25,9 @@ type Options struct {
 	// An event with a Period (in events) or a Frequency (in hertz) samples. It
 	// starts disabled, so that a program can be attached first.
 	Period, Frequency uint64
+
+	// wakeAt, if set, lets the file be waited on for this many bytes of records.
+	wakeAt uint32
 }
 
 const inheritThread = 1 << 35 // perf_event_attr.inherit_thread
@@ -46,6 +49,10 @@ func (e Event) Open(o Options) (*os.File, error) {
 	case o.Period > 0:
 		attr.Sample, attr.Bits = o.Period, e.Bits|unix.PerfBitDisabled
 	}
+	if o.wakeAt > 0 {
+		attr.Bits |= unix.PerfBitWatermark | unix.PerfBitUseClockID
+		attr.Wakeup, attr.Clockid = o.wakeAt, unix.CLOCK_MONOTONIC
+	}
 	if o.Inherit {
 		attr.Bits |= unix.PerfBitInherit | inheritThread
 	}
@@ -59,6 +66,9 @@ func (e Event) Open(o Options) (*os.File, error) {
 	fd, err := unix.PerfEventOpen(&attr, target, o.CPU, -1, flags)
 	if err != nil {
 		return nil, e.explain(err, o)
+	}
+	if o.wakeAt > 0 {
+		_ = unix.SetNonblock(fd, true) // the descriptor is valid
 	}
 	return os.NewFile(uintptr(fd), "perf event "+e.Name), nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
@@ -58,6 +59,8 @@ type Process struct {
 	// may be numbered for another.
 	PID int
 	Dir string
+	// Found is a time at which it had that id.
+	Found time.Time
 	// Global says that PID is also what bpf_get_current_pid_tgid gives. If not,
 	// bpf_get_ns_current_pid_tgid gives Inner for the namespace Device and
 	// Inode: the process's own, which may be nested in bpfsh's.
@@ -85,7 +88,7 @@ func Find(pid int) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	process := &Process{PID: pid, Dir: fmt.Sprint("/proc/", pid), Global: inode == initialInode}
+	process := &Process{PID: pid, Dir: fmt.Sprint("/proc/", pid), Found: time.Now(), Global: inode == initialInode}
 	if process.Global {
 		return process, nil
 	}

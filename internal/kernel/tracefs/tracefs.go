@@ -1,5 +1,5 @@
 // Package tracefs reads the kernel's tracing file system, whether or not it is
-// mounted. It never writes to it.
+// mounted. It writes only to define probes of its own, and remove them.
 package tracefs
 
 import (
@@ -63,7 +63,7 @@ func mountDetached() (int, error) {
 	if err := unix.FsconfigCreate(config); err != nil {
 		return -1, err
 	}
-	return unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_RDONLY)
+	return unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
 }
 
 // Check reports why tracefs cannot be read, if it cannot.
@@ -91,12 +91,12 @@ func read(path string) (string, error) {
 // Event names a tracepoint.
 type Event struct{ Category, Name string }
 
-// Events lists the tracepoints.
+// Events lists the tracepoints, without the probes that any bpfsh has defined.
 func Events() ([]Event, error) {
 	text, err := read("available_events")
 	var events []Event
 	for line := range strings.Lines(text) {
-		if category, name, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+		if category, name, ok := strings.Cut(strings.TrimSpace(line), ":"); ok && !strings.HasPrefix(category, groupPrefix) {
 			events = append(events, Event{category, name})
 		}
 	}

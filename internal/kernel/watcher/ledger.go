@@ -15,6 +15,7 @@ import (
 const (
 	cgroupLine = "cgroup %q %d %q\n"
 	tableLine  = "struct_ops %d\n"
+	probesLine = "probes %q\n"
 )
 
 // A ledger lists what is to be cleaned up, oldest first.
@@ -47,6 +48,9 @@ func NoteCgroup(r cgroup.Remains) (*Note, error) {
 
 // NoteTable has the watcher unregister a struct_ops table.
 func NoteTable(id uint32) (*Note, error) { return note(fmt.Sprintf(tableLine, id)) }
+
+// NoteProbes has the watcher remove a group of probes from tracefs.
+func NoteProbes(group string) (*Note, error) { return note(fmt.Sprintf(probesLine, group)) }
 
 func note(line string) (*Note, error) {
 	lease, err := Hold()

@@ -16,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
 	"github.com/bpfsh/bpfsh/internal/kernel/lineage"
 	"github.com/bpfsh/bpfsh/internal/kernel/structops"
+	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 )
 
 const (
@@ -82,10 +83,13 @@ func clearLedger() error {
 	for _, line := range slices.Backward(slices.Collect(strings.Lines(string(text)))) {
 		var group cgroup.Remains
 		var table uint32
+		var probes string
 		if _, mismatch := fmt.Sscanf(line, cgroupLine, &group.Dir, &group.ID, &group.Maker); mismatch == nil {
 			err = errors.Join(err, group.Remove())
 		} else if _, mismatch := fmt.Sscanf(line, tableLine, &table); mismatch == nil {
 			err = errors.Join(err, structops.Unregister(table))
+		} else if _, mismatch := fmt.Sscanf(line, probesLine, &probes); mismatch == nil {
+			err = errors.Join(err, tracefs.RemoveProbes(probes))
 		}
 	}
 	return err

@@ -1,6 +1,6 @@
 // Package watcher keeps a second process that cleans up if this one ends without
 // doing so, as under kill -9. It ends the descendants of children, removes
-// cgroups, and unregisters the struct_ops tables that have no link.
+// cgroups and kretprobes in tracefs, and unregisters the struct_ops tables that have no link.
 //
 // Until then the watcher is stopped, so it causes no event that a probe could
 // count. It learns what to do from a ledger in memory that both have open.
