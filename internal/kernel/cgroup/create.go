@@ -76,10 +76,11 @@ func (c *Cgroup) Create(name string) (*Created, error) {
 }
 
 func (c *Cgroup) removeLeftover(name string) error {
-	old, err := c.child(name)
-	if vanished(err) { // its maker's watcher was first
+	if _, err := c.child(name); vanished(err) { // its maker's watcher was first
 		return nil
-	} else if err != nil {
+	}
+	old, err := c.Open(path.Join(c.Dir, name))
+	if err != nil {
 		return err
 	}
 	switch o, marked := old.owner(); {
