@@ -166,7 +166,7 @@ func withSession(ctx context.Context, options runtime.Options, use func(*runtime
 func openSession(options runtime.Options) (*runtime.Session, error) {
 	options.Library, options.KernelBTF = builtins.Library(), common.btf
 	options.Stdout, options.Stderr = cmp.Or[io.Writer](options.Stdout, os.Stdout), cmp.Or[io.Writer](options.Stderr, os.Stderr)
-	process.SoleSpawner = true
+	process.DeclareSoleSpawner()
 	session, err := runtime.New(options)
 	foreground.session.Store(session)
 	return session, err

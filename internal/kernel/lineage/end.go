@@ -36,6 +36,25 @@ func EndTree(pid int) Killed {
 // EndMarked kills every process that has one of maker's marks, and what is
 // below it, and waits until they have ended.
 func EndMarked(maker Process, wanted func(Mark) bool) error {
+	return end(maker, func(_ *handle, mark Mark) bool { return wanted(mark) })
+}
+
+// EndOwn is EndMarked for this process's marks. With orphans, it also kills
+// those of its children that have none of them.
+func EndOwn(wanted func(Mark) bool, orphans bool) error {
+	self, err := Self()
+	if err != nil {
+		return err
+	}
+	return end(self, func(h *handle, mark Mark) bool {
+		return wanted(mark) || orphans && h.parent == self.id && mark != spared && !OwnFamily().Has(mark)
+	})
+}
+
+// A choice says whether a process is to be ended.
+type choice func(*handle, Mark) bool
+
+func end(maker Process, wanted choice) error {
 	var c catch
 	err := c.stopMarked(maker, wanted)
 	if err != nil {
@@ -60,7 +79,7 @@ func (c *catch) see(id string) (first bool) {
 }
 
 // stopMarked looks again as long as a process may have forked since the last look.
-func (c *catch) stopMarked(maker Process, wanted func(Mark) bool) error {
+func (c *catch) stopMarked(maker Process, wanted choice) error {
 	deadline := time.Now().Add(Patience)
 	for doubts := 0; doubts <= mostDoubts; {
 		ids, err := list(unix.AT_FDCWD, "/proc")
@@ -91,7 +110,7 @@ func (c *catch) stopMarked(maker Process, wanted func(Mark) bool) error {
 	return nil
 }
 
-func (c *catch) stopIfMarked(id string, maker Process, wanted func(Mark) bool) (marked bool, err error) {
+func (c *catch) stopIfMarked(id string, maker Process, wanted choice) (marked bool, err error) {
 	h, err := open(id)
 	if err != nil {
 		return false, err
@@ -102,7 +121,7 @@ func (c *catch) stopIfMarked(id string, maker Process, wanted func(Mark) bool) (
 		return false, nil
 	}
 	mark, err := h.mark()
-	if err != nil || !wanted(mark) {
+	if err != nil || !wanted(h, mark) {
 		return false, err
 	}
 	c.stopTree(h)

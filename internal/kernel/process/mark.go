@@ -10,20 +10,16 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/lineage"
 )
 
-// SoleSpawner is set by a program in which nothing else forks while Spawn does.
-// Its children then inherit their marks. In any other program a stranger could
-// inherit one too, so there a child is held for a moment to be marked.
-var SoleSpawner bool
-
 // forkMarked calls fork, which heeds c.held and sets c.Pid, so that the child
 // has its mark before it can fork in turn.
 func (c *Child) forkMarked(path string, fork func() error) (err error) {
 	if c.Mark, err = lineage.NewMark(); err != nil {
 		return err
 	}
-	if SoleSpawner {
-		return c.Mark.Bequeath(fork)
+	if sole.declared {
+		return c.forkAsSoleSpawner(fork)
 	}
+	// Another thread's child could inherit the mark too, so this one is held to be given it.
 	mustHold := c.held
 	c.held = mustHold || keepsPrivileges(path)
 	if err = fork(); c.held && !mustHold && errors.Is(err, syscall.EPERM) {

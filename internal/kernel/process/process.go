@@ -171,7 +171,9 @@ func (c *Child) target() int {
 // reap reports the child's ptrace stops, and then its end.
 func (c *Child) reap() {
 	defer close(c.done)
-	for !c.collect() {
+	for ended := false; !ended; {
+		ended = c.collect()
+		c.noteCollected(ended)
 	}
 	for _, r := range c.relays {
 		r.flush()
@@ -252,11 +254,7 @@ func (c *Child) Kill() error {
 	if err := c.Stop(); err != nil || neverRan {
 		return err
 	}
-	self, err := lineage.Self()
-	if err != nil {
-		return err
-	}
-	return lineage.EndMarked(self, func(mark lineage.Mark) bool { return mark == c.Mark })
+	return lineage.EndOwn(func(mark lineage.Mark) bool { return mark == c.Mark }, false)
 }
 
 // Stop is Kill without the search for orphans that have left the child's group.
