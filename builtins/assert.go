@@ -149,29 +149,12 @@ func assertFailure(msg starlark.Value, format string, args ...any) error {
 
 func assertShow(value starlark.Value) string {
 	const mostBytes = 2000
+	if render.CheckPrintable(value) != nil {
+		return fmt.Sprintf("a %s too large or too deep to print", value.Type())
+	}
 	text := value.String()
 	if len(text) > mostBytes {
 		return fmt.Sprintf("%s... (%d more bytes)", strings.ToValidUTF8(text[:mostBytes], ""), len(text)-mostBytes)
 	}
 	return text
-}
-
-// firstDifference helps where two unequal values are long, or print alike.
-func firstDifference(got, want starlark.Value) string {
-	const around = 30
-	a, b := got.String(), want.String()
-	switch {
-	case a == b:
-		return fmt.Sprintf("; they print alike, but are a %s and a different %s", got.Type(), want.Type())
-	case min(len(a), len(b)) <= 2*around:
-		return ""
-	}
-	same := 0
-	for same < min(len(a), len(b)) && a[same] == b[same] {
-		same++
-	}
-	excerpt := func(text string) string {
-		return strings.ToValidUTF8(text[max(same-around, 0):min(same+around, len(text))], "")
-	}
-	return "\nthe first difference:\n   got ... " + excerpt(a) + "\n  want ... " + excerpt(b)
 }

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
+	"strings"
 
 	starjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/memory"
 	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/source"
 )
 
 func init() {
@@ -45,18 +49,27 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		var indented bytes.Buffer
-		err = json.Indent(&indented, text, prefix, indent)
-		return starlark.String(indented.String()), err
+		return indentJSON(text, prefix, indent)
 	})
-	adopt(module, starjson.Module.Members, api.Doc{
+	module.Func(api.Doc{
 		Signature: `indent(text, prefix="", indent="\t")`,
 		Text:      "Lays out JSON text with a line for each element.",
 		Example:   `print(json.indent("[1, 2]", indent = "  "))`,
+	}, func(call *api.Call) (starlark.Value, error) {
+		var text string
+		prefix, indent := "", "\t"
+		if err := call.Unpack(&text, &prefix, &indent); err != nil {
+			return nil, err
+		}
+		text, err := source.WithoutBOM(text)
+		if err != nil {
+			return nil, err
+		}
+		return indentJSON([]byte(text), prefix, indent)
 	})
 	module.Func(api.Doc{
 		Signature: "decode(text, default=...)",
-		Text:      "The value that JSON text stands for. Invalid text is an error, unless there is a `default` to return.",
+		Text:      "The value that JSON text stands for, with or without a byte order mark. Invalid text is an error, unless there is a `default` to return.",
 		Example:   `print(json.decode('{"pid": 1}')["pid"], json.decode("{", default = None))`,
 	}, func(call *api.Call) (starlark.Value, error) {
 		var text string
@@ -72,24 +85,50 @@ func init() {
 	})
 }
 
+func indentJSON(text []byte, prefix, indent string) (starlark.Value, error) {
+	var added uint64
+	for depth := range lineDepths(string(text)) {
+		added += uint64(len(prefix) + max(depth, 0)*len(indent))
+		if err := memory.Check(added, 1); err != nil {
+			return nil, err
+		}
+	}
+	var indented bytes.Buffer
+	err := json.Indent(&indented, text, prefix, indent)
+	return starlark.String(indented.String()), err
+}
+
 // decodeJSON bounds the nesting, which the decoder's recursion does not.
 func decodeJSON(call *api.Call, text string) (starlark.Value, error) {
 	const mostDepth = 10000
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch char := text[i]; {
-		case char == '\\':
-			i++
-		case char == '"':
-			quoted = !quoted
-		case quoted:
-		case char == ']' || char == '}':
-			depth--
-		case char == '[' || char == '{':
-			if depth++; depth > mostDepth {
-				return nil, fmt.Errorf("the text is nested more than %d deep", mostDepth)
-			}
+	text, err := source.WithoutBOM(text)
+	if err != nil {
+		return nil, err
+	}
+	for depth := range lineDepths(text) {
+		if depth > mostDepth {
+			return nil, fmt.Errorf("the text is nested more than %d deep", mostDepth)
 		}
 	}
 	return starjson.Module.Members["decode"].(starlark.Callable).CallInternal(call.Thread, starlark.Tuple{starlark.String(text)}, nil)
+}
+
+// lineDepths yields the nesting after each bracket and comma, where indented JSON starts a line.
+func lineDepths(text string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		depth, quoted := 0, false
+		for i := 0; i < len(text); i++ {
+			switch char := text[i]; {
+			case char == '\\':
+				i++
+			case char == '"':
+				quoted = !quoted
+			case !quoted && strings.IndexByte("[{,}]", char) >= 0:
+				depth += strings.Count("[{", text[i:i+1]) - strings.Count("}]", text[i:i+1])
+				if !yield(depth) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/memory"
 	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/source"
 )
 
 func init() {
@@ -59,22 +62,59 @@ func init() {
 		Example:   `print(os.read_file("/proc/sys/kernel/osrelease").strip())`,
 	}, readFile)
 	module.Func(api.Doc{
+		Signature: "read_lines(path)",
+		Text: "The lines of a text file of at most 1 GiB, blank ones too, without their endings. " +
+			"LF, CRLF and CR each end a line, the last needs no ending, and a byte order mark is dropped.",
+		Example: `print(os.read_lines("/proc/meminfo")[0])`,
+	}, readLines)
+	module.Func(api.Doc{
 		Signature: "write_file(path, data)",
 		Text: "Replaces a file with a string or bytes, atomically, keeping its mode and owner. " +
-			"A device, a pipe or a file in `/proc` or `/sys` is written in place.",
+			"A device, a pipe or a file in `/proc` or `/sys` is written in place, and `/dev/stdout` stays in order with `print`.",
 		Example: `os.write_file("counts.json", json.encode({"reads": 3}))`,
 	}, writeFile)
 }
 
 func readFile(call *api.Call) (starlark.Value, error) {
-	const mostBytes = 1 << 30
 	var path string
 	var binary bool
 	if err := call.Unpack(&path, &binary); err != nil {
 		return nil, err
 	}
-	ctx := call.Context()
-	var data []byte
+	text, err := readWhole(call.Context(), path)
+	if binary {
+		return starlark.Bytes(text), err
+	}
+	return starlark.String(text), err
+}
+
+func readLines(call *api.Call) (starlark.Value, error) {
+	var path string
+	if err := call.Unpack(&path); err != nil {
+		return nil, err
+	}
+	text, err := readWhole(call.Context(), path)
+	if err == nil {
+		text, err = source.WithoutBOM(text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text = source.UnifyLineEndings(text)
+	const lineSize = 32 // an element of the list, and the string that it points to
+	if err := memory.Check(uint64(strings.Count(text, "\n")), lineSize); err != nil {
+		return nil, err
+	}
+	var lines []starlark.Value
+	for line := range strings.Lines(text) {
+		lines = append(lines, starlark.String(strings.TrimSuffix(line, "\n")))
+	}
+	return starlark.NewList(lines), nil
+}
+
+func readWhole(ctx context.Context, path string) (string, error) {
+	const mostBytes = 1 << 30
+	var text strings.Builder
 	err := untilCancelled(ctx, func() error {
 		file, err := os.Open(path)
 		if err != nil {
@@ -82,18 +122,22 @@ func readFile(call *api.Call) (starlark.Value, error) {
 		}
 		defer file.Close()
 		defer context.AfterFunc(ctx, func() { file.Close() })()
-		data, err = io.ReadAll(io.LimitReader(file, mostBytes+1))
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() <= mostBytes {
+			if err := memory.Check(uint64(info.Size()), 1); err != nil {
+				return err
+			}
+			text.Grow(int(info.Size()))
+		}
+		_, err = io.Copy(&text, io.LimitReader(file, mostBytes+1))
 		return err
 	})
 	switch {
 	case err != nil:
-		return nil, err
-	case len(data) > mostBytes:
-		return nil, fmt.Errorf("%s is larger than 1 GiB", path)
-	case binary:
-		return starlark.Bytes(data), nil
+		return "", err
+	case text.Len() > mostBytes:
+		return "", fmt.Errorf("%s is larger than 1 GiB", path)
 	}
-	return starlark.String(data), nil
+	return text.String(), nil
 }
 
 func writeFile(call *api.Call) (starlark.Value, error) {
@@ -107,28 +151,5 @@ func writeFile(call *api.Call) (starlark.Value, error) {
 	default:
 		return nil, fmt.Errorf("for parameter data: got %s, want string or bytes; convert it with str or json.encode", data.Type())
 	}
-	return nil, saveFile(call, path, []byte(render.Text(data)))
-}
-
-func saveFile(call *api.Call, path string, data []byte) error {
-	if err := call.Flush(); err != nil { // the path may be /dev/stdout
-		return err
-	}
-	write := func() error { return atomicfile.Write(path, data) }
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return untilCancelled(call.Context(), write)
-	}
-	return write()
-}
-
-// untilCancelled abandons a job that may block for ever, as opening a FIFO can.
-func untilCancelled(ctx context.Context, job func() error) error {
-	result := make(chan error, 1)
-	go func() { result <- job() }()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return nil, writeWith(atomicfile.Write, call, path, []byte(render.Text(data)))
 }

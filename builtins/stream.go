@@ -68,7 +68,7 @@ func init() {
 	}, func(*streamValue, *api.Call) (starlark.Value, error) { return nil, errOnlyInProbes })
 	streamClass.Method(api.Doc{
 		Signature: "close()",
-		Text:      "Delivers what is queued to the function given to `on`, and releases the stream. Called from that function, it discards the rest.",
+		Text:      "Delivers what is queued to the function given to `on`, and releases the stream. A warning counts the records that are left, as when that function calls it.",
 		Example:   streamExample + "events.close()",
 	}, func(s *streamValue, call *api.Call) (starlark.Value, error) {
 		if err := call.Unpack(); err != nil {
@@ -264,10 +264,11 @@ func (s *openStream) lost() (uint64, error) {
 
 // UnseenLosses implements script.LossReporter.
 func (s *openStream) UnseenLosses() []string {
+	losses := unreadLosses(s.state, s.stream, s.losses.what)
 	if lost, _ := s.lost(); lost > s.losses.seen {
-		return []string{fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.losses.what, lost)}
+		losses = append(losses, fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.losses.what, lost))
 	}
-	return nil
+	return losses
 }
 
 func (s *openStream) Close() error {

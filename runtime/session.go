@@ -103,6 +103,7 @@ type Cell struct {
 // define. If the cell ends in an expression, it returns that value, and keeps it
 // as the global _ unless it is None. Otherwise it returns None.
 func (s *Session) ExecCell(ctx context.Context, cell Cell) (starlark.Value, error) {
+	defer s.state.ReleaseUnheld()
 	var value starlark.Value
 	err := s.run(ctx, func(thread *starlark.Thread) (err error) {
 		value, err = s.exec(thread, s.main, cell, true)
@@ -122,6 +123,7 @@ func (s *Session) exec(thread *starlark.Thread, in *scope, cell Cell, open bool)
 	if err != nil {
 		return nil, err
 	}
+	s.state.Foresee(file, open)
 	program, err := in.compile(file, open)
 	if err != nil {
 		return nil, suggestNames(err, in)

@@ -58,7 +58,7 @@ def test_bad_input():
         assert.fails(call, message)
 
 def test_a_picture_owns_up_to_losses():
-    path = "/tmp/bpfsh-lost-%d.svg" % os.pid
+    path = run(["mktemp", "lost-XXXXXX.svg"], capture = True).stdout.strip()
     full = maps.counter(max_entries = 1)
     probe = load_probe(lambda ctx: full[ctx.arg0].add())
     for key in range(4):

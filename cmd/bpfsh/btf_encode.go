@@ -86,7 +86,7 @@ func mergeBTF(out string, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(out, merged.Marshal())
+	return atomicfile.Save(out, merged.Marshal())
 }
 
 // checkOutput refuses to replace an ELF file, as a slip in the arguments would.
@@ -147,7 +147,7 @@ func (j *encodeJob) run(ctx context.Context) error {
 		switch {
 		case err == nil:
 			omissions[i] = result.Omissions
-			return atomicfile.Write(outputs[i], result.Table.Marshal())
+			return atomicfile.Save(outputs[i], result.Table.Marshal())
 		case len(j.inputs) == 1:
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/suite"
 	"github.com/bpfsh/bpfsh/runtime"
@@ -47,9 +48,10 @@ func runTests(ctx context.Context, paths []string, options testOptions) error {
 	if err != nil {
 		return usageError{err}
 	}
-	// An empty report finds a bad path early, and replaces an earlier run's.
-	if err := writeJUnit(options.junit, nil); err != nil {
-		return usageError{err}
+	if options.junit != "" {
+		if err := atomicfile.Check(options.junit); err != nil {
+			return usageErrorf("--junit: %w", err)
+		}
 	}
 	runner := suite.Runner{
 		Open: func(file string) (*runtime.Session, error) { return openSession(runtime.Options{Argv: []string{file}}) },
@@ -81,7 +83,7 @@ func writeJUnit(path string, results []suite.Result) error {
 	}
 	text, err := suite.JUnit(results)
 	if err == nil {
-		err = os.WriteFile(path, text, 0o666)
+		err = atomicfile.Save(path, text)
 	}
 	if err != nil {
 		return fmt.Errorf("--junit: %w", err)

@@ -12,12 +12,17 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/inguest"
 )
 
 // Write replaces the file at path, keeping its mode and owner and any symbolic
 // links to it. What cannot be replaced, such as a device or a file in /proc or
 // /sys, is written in place.
 func Write(path string, data []byte) error {
+	if fd, ok := Descriptor(path); ok {
+		return named(path, writeDescriptor(fd, data))
+	}
 	target, inPlace, err := resolve(path)
 	switch {
 	case err == nil && inPlace:
@@ -25,10 +30,42 @@ func Write(path string, data []byte) error {
 	case err == nil:
 		err = replace(target, data)
 	}
+	return named(path, err)
+}
+
+// Save is Write for a result. In a guest it refuses a path that the host does not see.
+func Save(path string, data []byte) error {
+	if err := Check(path); err != nil {
+		return err
+	}
+	return Write(path, data)
+}
+
+// Check finds a path that Save would refuse, and leaves the file as it is.
+func Check(path string) error {
+	target, inPlace, err := resolve(path)
+	if info, _ := os.Stat(target); info != nil && info.IsDir() {
+		err = syscall.EISDIR
+	}
+	if err != nil || inPlace {
+		return named(path, err)
+	}
+	dir, _ := filepath.Split(target)
+	if err := inguest.CheckLasting(dir + "."); err != nil {
+		return named(path, err)
+	}
+	file, err := createBeside(target)
+	if err == nil {
+		err = errors.Join(file.Close(), os.Remove(file.Name()))
+	}
+	return named(path, err)
+}
+
+// named makes err name the file that the caller knows, not the temporary one.
+func named(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	// Name the file that the caller knows, not the temporary one.
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
@@ -86,6 +123,10 @@ func writeInPlace(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
+	return writeAndClose(file, data)
+}
+
+func writeAndClose(file *os.File, data []byte) error {
 	if _, err := file.Write(data); err != nil {
 		file.Close()
 		return err
@@ -93,10 +134,14 @@ func writeInPlace(path string, data []byte) error {
 	return file.Close()
 }
 
-func replace(path string, data []byte) error {
+func createBeside(path string) (*os.File, error) {
 	dir, _ := filepath.Split(path)
 	// Not crypto/rand, which blocks for seconds in a guest that has just booted.
-	file, err := os.OpenFile(fmt.Sprintf("%s.bpfsh-%x", dir, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return os.OpenFile(fmt.Sprintf("%s.bpfsh-%x", dir, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+func replace(path string, data []byte) error {
+	file, err := createBeside(path)
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,18 @@ func parseRequest(line inputLine) *request {
 	if json.Unmarshal(fields["code"], &text) != nil || text == nil {
 		return malformed(fields["id"], `"code" must be a string`+form)
 	}
-	return &request{id: fields["id"], code: *text}
+	return &request{id: fields["id"], code: keepBadByte(fields["code"], *text)}
+}
+
+// keepBadByte ends code at the first byte of its JSON that is not UTF-8, so that
+// the cell is refused at that place. Decoding has turned the byte into U+FFFD.
+func keepBadByte(quoted json.RawMessage, code string) string {
+	valid := source.ValidPrefix(quoted)
+	if len(valid) == len(quoted) {
+		return code
+	}
+	_ = json.Unmarshal([]byte(string(valid)+`"`), &code) // the whole string was good JSON
+	return code + string(quoted[len(valid):][:1])
 }
 
 // leadingID rescues the id of a damaged request that starts with it, so that a

@@ -50,7 +50,10 @@ func (s *Set) ParseAt(name string, firstLine int, text []byte) (*syntax.File, er
 	if err != nil {
 		return nil, syntax.Error{Pos: syntax.MakePosition(&name, int32(firstLine), 1), Msg: err.Error()}
 	}
-	file, err := Dialect.Parse(name, syntax.FilePortion{Content: text, FirstLine: int32(firstLine), FirstCol: 1}, 0)
+	var file *syntax.File
+	if err = checkUTF8(name, firstLine, text); err == nil {
+		file, err = Dialect.Parse(name, syntax.FilePortion{Content: text, FirstLine: int32(firstLine), FirstCol: 1}, 0)
+	}
 	if unparsed := (syntax.Error{}); errors.As(err, &unparsed) {
 		s.remember(unparsed.Pos, firstLine, string(text))
 	}

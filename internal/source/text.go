@@ -7,8 +7,11 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"go.starlark.net/syntax"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The limits keep Starlark's recursive passes far from the end of the Go stack.
@@ -52,9 +55,44 @@ func normalize(text []byte) ([]byte, error) {
 	case len(text) > MaxSize:
 		return nil, ErrTooLarge
 	}
-	text = bytes.TrimPrefix(text, []byte(BOM))
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	return []byte(UnifyLineEndings(strings.TrimPrefix(string(text), BOM))), nil
+}
+
+// UnifyLineEndings turns each CRLF and CR into LF.
+func UnifyLineEndings(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+}
+
+// WithoutBOM returns the text that follows a byte order mark, as UTF-8. Text without one is unchanged.
+func WithoutBOM(text string) (string, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), text)
+	return text, err
+}
+
+// checkUTF8 refuses what Starlark's scanner would read as U+FFFD, whatever the byte.
+func checkUTF8(name string, firstLine int, text []byte) error {
+	valid := ValidPrefix(text)
+	if len(valid) == len(text) {
+		return nil
+	}
+	line := firstLine + bytes.Count(valid, []byte("\n"))
+	column := 1 + utf8.RuneCount(valid[bytes.LastIndexByte(valid, '\n')+1:])
+	return syntax.Error{
+		Pos: syntax.MakePosition(&name, int32(line), int32(column)),
+		Msg: fmt.Sprintf("the byte %#x is not UTF-8; save the source as UTF-8", text[len(valid)]),
+	}
+}
+
+// ValidPrefix returns text up to its first byte that is not UTF-8.
+func ValidPrefix(text []byte) []byte {
+	for at := 0; at < len(text); {
+		char, size := utf8.DecodeRune(text[at:])
+		if char == utf8.RuneError && size == 1 {
+			return text[:at]
+		}
+		at += size
+	}
+	return text
 }
 
 func checkNesting(file *syntax.File) error {

@@ -15,10 +15,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/inguest"
 )
 
 // Self is the calling program's path in the guest.
-const Self = "/run/bpfsh/bpfsh"
+const Self = inguest.Self
 
 // The size of a guest, unless Config says otherwise.
 const (

@@ -38,6 +38,7 @@ type perfBuffer struct {
 
 // Byte offsets in a record.
 const (
+	recordSize = 6
 	sampleTime = 8
 	sampleSize = 16
 	sampleData = 20
@@ -107,7 +108,7 @@ func (b *perfBuffer) at(offset uint64) []byte {
 }
 
 func (b *perfBuffer) skip() {
-	b.tail += uint64(binary.NativeEndian.Uint16(b.at(6)))
+	b.tail += uint64(binary.NativeEndian.Uint16(b.at(recordSize)))
 	atomic.StoreUint64(&b.page.Data_tail, b.tail)
 }
 
@@ -153,6 +154,18 @@ func (p *perfBuffers) next() ([]byte, error) {
 		heap.Pop(&p.pending)
 	}
 	return p.record, nil
+}
+
+func (p *perfBuffers) queued() (count uint64) {
+	for _, b := range p.all {
+		waiting := atomic.LoadUint64(&b.page.Data_head) - b.tail
+		for offset := uint64(0); offset < waiting; offset += uint64(binary.NativeEndian.Uint16(b.at(offset + recordSize))) {
+			if binary.NativeEndian.Uint32(b.at(offset)) == unix.PERF_RECORD_SAMPLE {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func (p *perfBuffers) dropped() (total uint64) {

@@ -122,6 +122,19 @@ func finishedHeader(word *uint32) uint32 {
 	return header
 }
 
+func (r *ring) queued() (count uint64) {
+	end := r.produced()
+	for at := max(r.position, atomic.LoadUint64(positionIn(r.consumerPage))); at < end; {
+		header := atomic.LoadUint32((*uint32)(unsafe.Pointer(&r.data[at&(r.size-1)])))
+		if header&unix.BPF_RINGBUF_DISCARD_BIT == 0 {
+			count++
+		}
+		length := uint64(header &^ (unix.BPF_RINGBUF_BUSY_BIT | unix.BPF_RINGBUF_DISCARD_BIT))
+		at += unix.BPF_RINGBUF_HDR_SZ + (length+7)&^7
+	}
+	return count
+}
+
 func (r *ring) dropped() uint64 { return 0 }
 
 func (r *ring) unmap() error {

@@ -51,6 +51,8 @@ type transport interface {
 	begin()
 	// next returns the pass's next record, or nil. It is valid until the next call.
 	next() ([]byte, error)
+	// queued counts the records that wait, and leaves them there.
+	queued() uint64
 	// dropped is the number of losses that the kernel itself reports.
 	dropped() uint64
 	close() error
@@ -191,6 +193,14 @@ func (s *Stream) Read(visit func(record []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// Queued counts the records that wait to be read.
+func (s *Stream) Queued() uint64 {
+	if s.closed {
+		return 0
+	}
+	return s.transport.queued()
 }
 
 // Close releases the buffers and whatever is queued in them.

@@ -1,0 +1,20 @@
+package builtins
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/bpfsh/bpfsh/internal/kernel/stream"
+	"github.com/bpfsh/bpfsh/internal/script"
+)
+
+// unreadLosses describes the records that closing a stream is about to discard.
+// When the reader of stdout has left, as head does, it has asked for no more.
+func unreadLosses(state *script.State, queue *stream.Stream, what string) []string {
+	queued := queue.Queued()
+	if queued == 0 || errors.Is(state.Flush(), syscall.EPIPE) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s ended with %d records still queued, which were not delivered", what, queued)}
+}

@@ -1,0 +1,44 @@
+package tests
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestQueuedRecordsAreDeliveredOrCounted(t *testing.T) {
+	t.Parallel()
+	needsBPF(t)
+	const start = `
+events = maps.stream(kind = argv[1])
+emitter = program(lambda ctx: events.emit(n = ctx.arg0), "rawtracepoint")
+for n in range(10): emitter.run(args = [n])
+def after_three(end): events.on(lambda event: print("got") or event.n < 2 or end())
+def interrupt(): run(["sh", "-c", "kill -HUP $PPID; exec sleep 600"])
+`
+	for name, test := range map[string]struct {
+		code              string
+		delivered, status int
+	}{
+		"no callback":       {"pass", 0, 0},
+		"close":             {"events.close()", 0, 0},
+		"close in callback": {"after_three(events.close)", 3, 0},
+		"error in callback": {"after_three(lambda: 1 // 0)", 3, 1},
+		"signal":            {"after_three(interrupt); wait()", 3, 130},
+		"all delivered":     {"after_three(lambda: None)", 10, 0},
+	} {
+		for _, kind := range []string{"ringbuf", "perf"} {
+			t.Run(name+"/"+kind, func(t *testing.T) {
+				cmd := exec.Command(bpfsh, "-e", start+test.code, kind)
+				output, _ := cmd.CombinedOutput()
+				delivered := len(regexp.MustCompile(`(?m)^got$`).FindAll(output, -1))
+				counted := strings.Contains(string(output), fmt.Sprintf("ended with %d records still queued", 10-delivered))
+				if delivered != test.delivered || counted != (delivered < 10) || cmd.ProcessState.ExitCode() != test.status {
+					t.Errorf("ended with %v, want status %d, %d delivered and the rest counted:\n%s", cmd.ProcessState, test.status, test.delivered, output)
+				}
+			})
+		}
+	}
+}
