@@ -110,7 +110,8 @@ var errOnlyInProbes = errors.New("works only inside a probe: a function given to
 type streamValue struct {
 	api.Object
 	*openStream
-	over *mapValue // the map that it reads, if it has none of its own
+	over      *mapValue // the map that it reads, if it has none of its own
+	entrusted starlark.Callable
 }
 
 // openStream is the part of a stream that the session owns.
@@ -256,6 +257,20 @@ func (s *openStream) Deliver(thread *starlark.Thread) error {
 
 // Pending implements script.Backlog.
 func (s *openStream) Pending() bool { return s.busy || s.callback != nil && !s.stream.Empty() }
+
+// Entrust implements script.Backlog.
+func (s *openStream) Entrust(holder any) {
+	if value, ok := holder.(*streamValue); ok {
+		value.entrusted, s.callback = s.callback, nil
+	}
+}
+
+// Reclaim implements script.Backlog.
+func (s *openStream) Reclaim(holder any) {
+	if value, ok := holder.(*streamValue); ok {
+		s.callback, value.entrusted = value.entrusted, nil
+	}
+}
 
 func (s *openStream) lost() (uint64, error) {
 	lost, err := s.stream.Lost()

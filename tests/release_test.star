@@ -24,7 +24,7 @@ def tail_caller(jumps):
 def one_of_each():
     sizes, last, limit = maps.hist(max_entries = 4), maps.hash(max_entries = 4), maps.var(1)
     events, jumps = maps.stream(size = 4096), maps.prog_array(1)
-    events.on(lambda event: len(last))
+    events.on(lambda event: len(last) + events.lost)
     perf.open("cpu-clock", pid = os.pid)
 
     def probe(ctx):

@@ -18,6 +18,10 @@ type Handle interface {
 type Backlog interface {
 	// Pending reports whether Deliver has any to hand over.
 	Pending() bool
+	// Entrust leaves the callback with the holder alone, since it may refer to
+	// that. Reclaim takes it back, if the holder is still there.
+	Entrust(holder any)
+	Reclaim(holder any)
 }
 
 // OwnWhileHeld is Own for a resource that is released sooner if nothing refers
@@ -80,12 +84,22 @@ func (s *State) ReleaseUnheld() {
 	if c.made, c.survivors = 0, 0; !slices.ContainsFunc(s.since(0), mayGo) {
 		return
 	}
-	runtime.GC()
+	s.collect()
 	if took := time.Since(start); took > slowCollection {
 		c.restsUntil = time.Now().Add(restFactor * took)
 	}
 	c.survivors = s.releaseCollected()
 	_ = s.Flush() // a failure is kept for the next write
+}
+
+func (s *State) collect() {
+	for _, entry := range s.since(0) {
+		if backlog, ok := entry.resource.(Backlog); ok && entry.holder != nil && !backlog.Pending() {
+			backlog.Entrust(entry.holder())
+			defer func() { backlog.Reclaim(entry.holder()) }()
+		}
+	}
+	runtime.GC()
 }
 
 // releaseUnheldIfIdle is for a script that has made its values and now only waits.
