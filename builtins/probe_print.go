@@ -18,6 +18,7 @@ import (
 // probeOutput carries what probes print. They all share one stream, so that
 // their lines come out in the order in which they happened.
 type probeOutput struct {
+	state    *script.State
 	stream   *stream.Stream
 	printers map[uint64]probePrinter // of the programs that are open, by id
 	lastID   uint64
@@ -36,7 +37,7 @@ var (
 )
 
 func outputOf(state *script.State) *probeOutput {
-	return script.Shared(state, func() *probeOutput { return &probeOutput{printers: map[uint64]probePrinter{}} })
+	return script.Shared(state, func() *probeOutput { return &probeOutput{state: state, printers: map[uint64]probePrinter{}} })
 }
 
 func (s probeScript) Printer(record btf.Type, print compile.Print) (id int64, out compile.Stream, err error) {
@@ -90,14 +91,15 @@ func (o *probeOutput) printQueued(thread *starlark.Thread) error {
 }
 
 func (o *probeOutput) UnseenLosses() []string {
+	losses := unreadLosses(o.state, o.stream, "the output of probes")
 	if o.orphans == 0 {
-		return nil
+		return losses
 	}
-	return []string{fmt.Sprintf("%d lines were not printed, because their program had been closed; keep it open while it runs", o.orphans)}
+	return append(losses, fmt.Sprintf("%d lines were not printed, because their program had been closed; keep it open while it runs", o.orphans))
 }
 
 // Close comes at the end of the scope that first printed. The next print starts afresh.
 func (o *probeOutput) Close() error {
-	defer func() { *o = probeOutput{printers: map[uint64]probePrinter{}, lastID: o.lastID} }()
+	defer func() { *o = probeOutput{state: o.state, printers: map[uint64]probePrinter{}, lastID: o.lastID} }()
 	return o.stream.Close()
 }
