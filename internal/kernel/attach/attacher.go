@@ -68,14 +68,13 @@ type Attacher struct {
 	types     *ktypes.Kernel
 	providers map[hook.Kind]provider
 	functions *functions
-	task      func() (*taskLayout, error)
+	internals func() (internals, error)
 	gates     gates
 }
 
 // New returns an attacher that has not looked at the kernel yet.
 func New(types *ktypes.Kernel) *Attacher {
-	a := &Attacher{Running: context.Background, types: types}
-	a.task = errno.Once(a.findTaskLayout)
+	a := &Attacher{Running: context.Background, types: types, internals: errno.Once(readInternals)}
 	a.functions = &functions{Attacher: a}
 	kprobe, trampoline, raw, uprobe := newKprobes(a.functions), newTrampolines(a.functions), rawTracepoints{a}, newUprobes(a)
 	a.providers = map[hook.Kind]provider{
@@ -248,8 +247,12 @@ func (a *Attacher) prefersMulti(hooks []hook.Hook) bool {
 	if len(hooks) > 1 || !errno.Capable(unix.CAP_SYS_ADMIN) {
 		return true
 	}
+	if hooks[0].Kind != hook.Kretprobe {
+		return false
+	}
 	// It has many slots for returns without anything in tracefs, but at first did not report misses.
-	return hooks[0].Kind == hook.Kretprobe && a.kernelHas("bpf_link_info.kprobe_multi.missed")
+	known, _ := a.internals()
+	return known.multiReportsMisses
 }
 
 // IsLacking reports whether err means that the kernel lacks something or

@@ -40,8 +40,8 @@ var callsByTracepoint = map[string]string{
 }
 
 func (l *Link) count32BitCallsAt(event string, names []string) error {
-	task, err := l.attacher.task()
-	if task == nil {
+	known, err := l.attacher.internals()
+	if known.task == nil {
 		l.blind = true
 		return err
 	}
@@ -55,7 +55,7 @@ func (l *Link) count32BitCallsAt(event string, names []string) error {
 		return err
 	}
 	count[0] = count[0].WithSymbol(counted)
-	place, err := l.attacher.gates.add(event, task, passed, slices.Concat(
+	place, err := l.attacher.gates.add(event, known.task, passed, slices.Concat(
 		tests, jumpIfCalls32(names, counted), asm.Instructions{asm.Ja.Label(passed)}, count,
 	))
 	if err == nil {

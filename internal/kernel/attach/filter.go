@@ -48,9 +48,13 @@ func (a *Attacher) NewFilter(process *pidns.Process, group *cgroup.Cgroup) (_ *F
 	if process != nil {
 		age := time.Since(process.Found) // first, so that a delay cannot put foundAt before the start
 		f.foundAt = kernelTime() - uint64(age)
-		f.task, err = a.task()
+		known, err := a.internals()
+		if err != nil {
+			return nil, err
+		}
+		f.task = known.task
 	}
-	if group != nil && err == nil {
+	if group != nil {
 		f.cgroup, err = newCgroupSlot(group)
 	}
 	return f, err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/kernel/kmem"
 	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 )
@@ -27,23 +26,12 @@ const (
 	mostSeparateSlots = 1 << 20
 )
 
-// kernelHas reports whether the kernel's BTF has a member such as "fprobe.rethook".
-func (a *Attacher) kernelHas(member string) bool {
-	spec, err := a.types.Running()
-	if err != nil {
-		return false
-	}
-	layout := kmem.Layout{Spec: spec.Graph()}
-	layout.Offset(member)
-	return layout.Err == nil
-}
-
 // paddingForSlots says how many more addresses a multi link on that many needs.
 // Its slots go by the length of its list, in which repeats do nothing else.
 // A kernel without such slots has no limit, and would run a repeat again.
 func (k *kprobes) paddingForSlots(addresses int) (int, error) {
-	if !k.kernelHas("fprobe.rethook") {
-		return 0, nil
+	if known, err := k.internals(); !known.multiHasSlots {
+		return 0, err
 	}
 	possible, err := cpus.Possible()
 	if err != nil {

@@ -1,0 +1,110 @@
+package attach
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/btfwire"
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
+)
+
+// internals is what links learn of the kernel from its BTF. Without BTF it is zero.
+type internals struct {
+	// task is nil if programs cannot read the current task directly.
+	task *taskLayout
+	// Whether a kprobe multi link has a fixed number of slots for returns, and reports its misses.
+	multiHasSlots, multiReportsMisses bool
+}
+
+// taskLayout is where a program finds things in what bpf_get_current_task_btf gives.
+type taskLayout struct {
+	tgid, leader, startTime int16
+	// The 32 bits at mode hold bit32 while the task is in a 32-bit system call.
+	mode  int16
+	bit32 int32
+}
+
+// readInternals does not open the session's types: every pid= needs it, and
+// that would double the cost of a short script.
+func readInternals() (internals, error) {
+	raw, err := mapKernelTypes()
+	if err != nil {
+		return internals{}, onlyExhaustion(err)
+	}
+	defer unix.Munmap(raw) //nolint:errcheck // it is a whole mapping
+	offsets := btfwire.ScanOffsets(raw)
+	var known internals
+	_, known.multiHasSlots = offsets.Of("fprobe.rethook")
+	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
+	known.task, err = findTaskLayout(offsets)
+	return known, err
+}
+
+// mapKernelTypes keeps megabytes off the heap, where they would start a collection.
+func mapKernelTypes() ([]byte, error) {
+	file, err := os.Open("/sys/kernel/btf/vmlinux")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if raw, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE); err == nil {
+		return raw, nil
+	}
+	// Older kernels only let it be read.
+	raw, err := unix.Mmap(-1, 0, int(info.Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(file, raw); err != nil {
+		return nil, errors.Join(err, unix.Munmap(raw))
+	}
+	return raw, nil
+}
+
+func findTaskLayout(offsets *btfwire.Offsets) (*taskLayout, error) {
+	const statusCompat, flag32Bit = 1 << 1, 1 << 22 // TS_COMPAT and _TIF_32BIT
+	mode, bit32 := "thread_info.status", int32(statusCompat)
+	if hook.Native() == hook.ARM64 {
+		mode, bit32 = "thread_info.flags", flag32Bit
+	}
+	complete := true
+	at := func(member string) int16 {
+		offset, found := offsets.Of("task_struct." + member)
+		complete = complete && found
+		return int16(offset)
+	}
+	task := &taskLayout{at("tgid"), at("group_leader"), at("start_time"), at(mode), bit32}
+	if !complete {
+		return nil, nil
+	}
+	trial, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Name: "bpfsh_check", Type: ebpf.RawTracepoint, License: "GPL",
+		Instructions: asm.Instructions{asm.FnGetCurrentTaskBtf.Call(), asm.LoadMem(asm.R0, asm.R0, task.tgid, asm.Word), asm.Return()},
+	})
+	if err != nil {
+		return nil, onlyExhaustion(err)
+	}
+	return task, trial.Close()
+}
+
+// onlyExhaustion drops an error that says what the kernel lacks, and keeps one that is no answer.
+func onlyExhaustion(err error) error {
+	if errno.IsExhaustion(err) {
+		return errno.Explain(err, "ask what the kernel offers")
+	}
+	return nil
+}
+
+// kernelTime is the kernel's monotonic clock, in nanoseconds.
+func kernelTime() uint64 { return uint64(images.Now()) }
