@@ -12,6 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -39,6 +40,9 @@ func codecFor(state *script.State, t btf.Type) (*codec.Codec, error) {
 // codecSince is codecFor for values that may be as old as since. The frames of
 // a stack are named by the code that was at their addresses from then on.
 func codecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
+	if err := foreign.CheckValues(t); err != nil {
+		return nil, err
+	}
 	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
 	return codec.For(t, sizedBytes, stackCodec(state, false, since), stackCodec(state, true, since))
 }

@@ -32,7 +32,7 @@ print(error.message if error else spec["struct task_struct"].size)`,
 		for _, o := range omissions {
 			call.Warnf("%s: %s", printable(path), o)
 		}
-		return readSpecResult(call, spec, err)
+		return readSpecResult(spec, err)
 	})
 	btfModule.Func(api.Doc{
 		Signature: "merge(specs)",

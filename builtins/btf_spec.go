@@ -9,9 +9,9 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/btfdump"
 	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
@@ -56,12 +56,14 @@ func specResult(spec *ktypes.Spec, err error) (starlark.Value, error) {
 }
 
 // readSpecResult is specResult for types that may have been made for another machine.
-func readSpecResult(call *api.Call, spec *ktypes.Spec, err error) (starlark.Value, error) {
-	if err == nil && spec.Narrow() {
-		call.Warnf("%s is for a 32-bit target, and scripts take a pointer to have 8 bytes: sizes, offsets in arrays and values that involve one will be wrong", printable(spec.Name()))
+func readSpecResult(spec *ktypes.Spec, err error) (starlark.Value, error) {
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && spec.BigEndian() {
-		call.Warnf("%s is for a big-endian target, and .pack and .unpack use this machine's byte order", printable(spec.Name()))
+	if target := (foreign.Target{Narrow: spec.Narrow(), BigEndian: spec.BigEndian()}); target.Narrow || target.BigEndian {
+		var types []btf.Type
+		types, err = spec.Types()
+		foreign.Note(target, types)
 	}
 	return specResult(spec, err)
 }
@@ -204,7 +206,7 @@ print(error.message if error else spec["struct tun_struct"].size)`,
 			return nil, err
 		}
 		spec, err := ktypes.Open(path, baseSpec(base))
-		return readSpecResult(call, spec, err)
+		return readSpecResult(spec, err)
 	})
 	btfModule.Func(api.Doc{
 		Signature: "parse(data, base=None)",
@@ -217,7 +219,7 @@ print(error.message if error else spec["struct tun_struct"].size)`,
 			return nil, err
 		}
 		spec, err := ktypes.Parse("the spec", data, baseSpec(base))
-		return readSpecResult(call, spec, err)
+		return readSpecResult(spec, err)
 	})
 
 	specClass.Method(api.Doc{
@@ -259,7 +261,7 @@ print(error.message if error else spec["struct tun_struct"].size)`,
 		if err != nil {
 			return nil, err
 		}
-		return nil, atomicfile.Write(path, raw)
+		return nil, saveFile(call, path, raw)
 	})
 	specClass.Method(api.Doc{
 		Signature: "verify()",

@@ -14,6 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/btfdump"
 	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/typegraph"
 )
 
@@ -43,9 +44,14 @@ func init() {
 	attr("kind", `The name of the constructor that makes such a type: "int", "pointer", "struct", "func" and so on, or "void".`,
 		`print(btf.string(16).kind)`, func(t btf.Type) (starlark.Value, error) { return starlark.String(typegraph.Kind(t)), nil })
 	attr("size", "The size in bytes. None for void, a function, or a struct that is not defined.",
-		btfPairExample+`print(pair.size)`, func(t btf.Type) (starlark.Value, error) { return measureType(t, btfbuilder.Sizeof) })
+		btfPairExample+`print(pair.size)`, func(t btf.Type) (starlark.Value, error) { return measureType(t, foreign.Sizeof) })
 	attr("align", "The alignment in bytes, or None. BTF does not record it, so for a type from a file or the kernel it is inferred from the members.",
-		btfPairExample+`print(pair.align)`, func(t btf.Type) (starlark.Value, error) { return measureType(t, btfbuilder.Alignof) })
+		btfPairExample+`print(pair.align)`, func(t btf.Type) (starlark.Value, error) {
+			if foreign.HasUnknownAlignment(t) {
+				return starlark.None, nil
+			}
+			return measureType(t, btfbuilder.Alignof)
+		})
 	attr("signed", "Whether an int or enum is signed. None for other kinds.", `print(btf.s32.signed)`, func(t btf.Type) (starlark.Value, error) {
 		switch t := btf.UnderlyingType(t).(type) {
 		case *btf.Int:
@@ -245,7 +251,7 @@ func followMemberPath(t btf.Type, path string) (bitOffset uint64, bitfield bool,
 		if !ok || array.Nelems > 0 && index >= uint64(array.Nelems) { // a flexible array has any element
 			return 0, false, fmt.Errorf("%s has no element %d", btfbuilder.Name(t), index)
 		}
-		size, err := btfbuilder.Sizeof(btfbuilder.Array(array.Type, uint32(index)))
+		size, err := foreign.Sizeof(btfbuilder.Array(array.Type, uint32(index)))
 		if err != nil {
 			return 0, false, err
 		}

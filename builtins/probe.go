@@ -16,6 +16,9 @@ import (
 // compileProbe compiles a function for hooks of one kind, into a part for each
 // group of hooks that can share a program.
 func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]codePart, error) {
+	if err := kernelTypes(call.State).CheckFile(); err != nil {
+		return nil, err
+	}
 	var parts []codePart
 	contexts := map[hook.Hook]hook.Context{}
 	for len(hooks) > 0 {

@@ -4,10 +4,7 @@ load("probe_helpers.star", "load_probe")
 load("workload.star", "writer")
 
 def too_large(ctx):
-    texts = [str(ctx.arg0 + i, 4096) for i in range(12)]
-    for text in texts:
-        if text == texts[0]:
-            print(text)
+    print([str(ctx.arg0 + i, 4096) for i in range(5)])
 
 def check_untouched_by(refuse, message):
     """refuse(use) must fail to load a probe that calls use(ctx)."""

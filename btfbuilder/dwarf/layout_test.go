@@ -135,6 +135,17 @@ _Static_assert(sizeof(triple) == 16 && __builtin_offsetof(struct s, atomic) == 3
 	}
 }
 
+func TestArrayOfPaddedAtomicsHasNoElements(t *testing.T) {
+	source := writeSource(t, "atomics.c", `
+struct three { char a[3]; };
+typedef _Atomic struct three padded[2];
+typedef _Atomic int plain[2];
+padded p; plain q;`)
+	c := convert(t, shell(t, "clang -target x86_64-linux-gnu -g -c -o out "+source), nil)
+	expect(t, "padded elements", only[*btf.Typedef](c, "padded").Type.(*btf.Array).Nelems, uint32(0))
+	expect(t, "plain elements", only[*btf.Typedef](c, "plain").Type.(*btf.Array).Nelems, uint32(2))
+}
+
 func TestBitfieldsAsWideAsTheirTypes(t *testing.T) {
 	source := writeSource(t, "wide.c", `
 struct __attribute__((packed)) s { unsigned a: 3, b: 32, c: 32, d: 5, e: 32; unsigned char f; } s;`)

@@ -48,7 +48,11 @@ func listHooks(ctx context.Context, pattern string, verbose bool) error {
 	if _, err := hook.ParseSearch(pattern); err != nil {
 		return usageError{err}
 	}
-	attacher := attach.New(ktypes.New(common.btf))
+	types := ktypes.New(common.btf)
+	if err := types.CheckFile(); err != nil {
+		return err
+	}
+	attacher := attach.New(types)
 	hooks, listErr := attacher.List(pattern)
 	if len(hooks) == 0 && listErr == nil {
 		return attacher.WhyNone(pattern)

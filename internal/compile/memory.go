@@ -11,6 +11,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/ir"
 )
@@ -59,7 +60,7 @@ type object struct {
 func (o *object) describe() string { return withArticle(btfbuilder.Name(o.typ)) }
 
 func (t *typer) sizeof(typ btf.Type) int {
-	size, err := btfbuilder.Sizeof(typ)
+	size, err := foreign.Sizeof(typ)
 	t.check(err)
 	return size
 }
@@ -199,6 +200,7 @@ func (t *typer) load(o *object, snapshot bool) value {
 }
 
 func (t *typer) loadScalar(o *object, typ scalarType, size int) *scalar {
+	t.check(foreign.CheckValues(o.typ))
 	if o.bits > 0 {
 		if typ.bits, size = o.bits, (o.bitOffset+o.bits+7)/8; size > 8 {
 			t.refuse("a probe cannot read a bitfield that is spread over more than 8 bytes")

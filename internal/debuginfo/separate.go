@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"debug/elf"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
@@ -65,23 +66,31 @@ func (f *File) findDebugFile() (*File, error) {
 }
 
 func (f *File) buildID() string {
-	const gnuBuildID = 3
 	for _, s := range f.Sections {
 		if s.Type != elf.SHT_NOTE || s.FileSize > 1<<12 {
 			continue
 		}
 		notes, _ := f.stored(s, nil)
-		for len(notes) >= 12 {
-			nameSize, size := uint64(f.ByteOrder.Uint32(notes)), uint64(f.ByteOrder.Uint32(notes[4:]))
-			start := 12 + (nameSize+3)&^3
-			if start+size > uint64(len(notes)) {
-				break
-			}
-			if f.ByteOrder.Uint32(notes[8:]) == gnuBuildID && string(notes[12:12+nameSize]) == "GNU\x00" {
-				return hex.EncodeToString(notes[start : start+size])
-			}
-			notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
+		if id := BuildIDIn(notes, f.ByteOrder); id != "" {
+			return id
 		}
+	}
+	return ""
+}
+
+// BuildIDIn returns the GNU build ID among some ELF notes in hex, or "".
+func BuildIDIn(notes []byte, order binary.ByteOrder) string {
+	const gnuBuildID = 3
+	for len(notes) >= 12 {
+		nameSize, size := uint64(order.Uint32(notes)), uint64(order.Uint32(notes[4:]))
+		start := 12 + (nameSize+3)&^3
+		if start+size > uint64(len(notes)) {
+			break
+		}
+		if order.Uint32(notes[8:]) == gnuBuildID && string(notes[12:12+nameSize]) == "GNU\x00" {
+			return hex.EncodeToString(notes[start : start+size])
+		}
+		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
 	}
 	return ""
 }

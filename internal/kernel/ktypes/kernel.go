@@ -64,10 +64,36 @@ func (k *Kernel) Override() (*btf.Spec, error) {
 
 func (k *Kernel) openFile() (*Spec, error) {
 	spec, err := OpenOrConvert(context.Background(), k.file)
+	if err == nil {
+		err = k.checkBelongs(spec)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--btf: %w", err)
 	}
 	return spec, nil
+}
+
+// checkBelongs refuses the types of another kernel, by which probes would read the wrong bytes.
+func (k *Kernel) checkBelongs(file *Spec) error {
+	var reason string
+	running, err := k.running()
+	switch {
+	case err == nil:
+		reason, err = contradiction(file, running)
+	case errors.Is(err, fault.ErrUnsupported):
+		reason, err = evidenceAgainst(k.file, file), nil
+	}
+	if reason != "" {
+		return fmt.Errorf("%s has the types of another kernel: %s; give those of the kernel that is running", k.file, reason)
+	}
+	return err
+}
+
+// CheckFile fails if a file was given that cannot be used. Call it before work
+// that would otherwise go on without types.
+func (k *Kernel) CheckFile() error {
+	_, err := k.Override()
+	return err
 }
 
 func (k *Kernel) openRunning() (*Spec, error) {

@@ -43,6 +43,8 @@ func (w *worker) otherType(e *entry) {
 	case dwarf.TagArrayType:
 		if e.flag(slotVector) && e.present(slotSize) {
 			w.paddedVector(e)
+		} else if !e.unit.byGCC && w.isPaddedAtomic(target) {
+			w.opaque(e)
 		} else {
 			w.open(e, actSkip, 0, flat.Info(flat.Array, 0), 0, target, w.indexType(), 0)
 		}
@@ -90,6 +92,28 @@ func (w *worker) paddedVector(e *entry) {
 		return
 	}
 	w.addNode(e.pos, 0, flat.Info(flat.Array, 0), 0, w.ref(e, slotType), w.indexType(), uint32(size/each))
+}
+
+// isPaddedAtomic reports whether the type at pos is an atomic struct that clang
+// pads to a power of two. Its DWARF has the size without the padding, by which an
+// array's elements would be misplaced.
+func (w *worker) isPaddedAtomic(pos uint32) bool {
+	const largestPadded = 16
+	var e entry
+	for i := 0; pos != 0 && i < maxChain; i++ {
+		w.follow(pos, &e)
+		if pos = w.ref(&e, slotType); e.tag == dwarf.TagAtomicType {
+			if !w.underlyingAt(pos, &e) {
+				return false
+			}
+			size, _ := e.number(slotSize)
+			return size < largestPadded && size&(size-1) != 0
+		}
+		if e.action != actDerived || e.tag == dwarf.TagPointerType {
+			break
+		}
+	}
+	return false
 }
 
 // reversed reports whether a base type has the other byte order than its file.
