@@ -8,11 +8,12 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
+	"github.com/bpfsh/bpfsh/internal/script"
 )
 
 var cgroupModule = globals.Module(api.Doc{
 	Signature: "cgroup",
-	Text:      "Control groups, in the hierarchy that has the perf_event controller.",
+	Text:      "Control groups, in the hierarchy that has the perf_event controller. A full path may also be in any mounted v2 tree.",
 	Example:   `print(cgroup.open("/").id)`,
 })
 
@@ -33,13 +34,21 @@ func init() {
 		if err := call.Unpack(&group); err != nil {
 			return nil, err
 		}
-		return newCgroupValue(group.Reopen()), nil
+		return newCgroupValue(call.State, group.Reopen()), nil
 	})
 	cgroupClass.Attr(api.Doc{
 		Signature: "id",
-		Text:      "The id by which probes know the cgroup.",
+		Text:      "The id by which probes know the cgroup, as in `current.cgroup`.",
 		Example:   `print(cgroup.open("/").id)`,
-	}, func(c *cgroupValue) (starlark.Value, error) { return starlark.MakeUint64(c.group.ID), nil })
+	}, func(c *cgroupValue) (starlark.Value, error) {
+		id, err := cgroupIDsOf(c.state).tell(c.group)
+		return starlark.MakeUint64(id), err
+	})
+	cgroupClass.Attr(api.Doc{
+		Signature: "version",
+		Text:      "1 or 2, for the hierarchy that it is in.",
+		Example:   `print(cgroup.open("/").version)`,
+	}, func(c *cgroupValue) (starlark.Value, error) { return starlark.MakeInt(c.group.Version()), nil })
 	cgroupClass.Attr(api.Doc{
 		Signature: "path",
 		Text:      "The path from the hierarchy's root.",
@@ -49,11 +58,13 @@ func init() {
 
 type cgroupValue struct {
 	api.Object
+	state *script.State
 	group *cgroup.Cgroup
 }
 
-func newCgroupValue(group *cgroup.Cgroup) *cgroupValue {
-	c := &cgroupValue{group: group}
+func newCgroupValue(state *script.State, group *cgroup.Cgroup) *cgroupValue {
+	noteCgroup(state, group)
+	c := &cgroupValue{state: state, group: group}
 	c.Object = cgroupClass.Of(c)
 	return c
 }
@@ -62,7 +73,21 @@ func (c *cgroupValue) String() string        { return fmt.Sprintf("<cgroup %q>",
 func (c *cgroupValue) Hash() (uint32, error) { return uint32(c.group.ID), nil }
 
 func (c *cgroupValue) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
-	return starlark.CompareDepth(op, starlark.MakeUint64(c.group.ID), starlark.MakeUint64(other.(*cgroupValue).group.ID), depth)
+	return starlark.CompareDepth(op, identityOf(c.group).tuple(), identityOf(other.(*cgroupValue).group).tuple(), depth)
+}
+
+// cgroupIdentity tells apart cgroups of two hierarchies that have one id.
+type cgroupIdentity struct {
+	id      uint64
+	version int
+}
+
+func identityOf(group *cgroup.Cgroup) cgroupIdentity {
+	return cgroupIdentity{group.ID, group.Version()}
+}
+
+func (i cgroupIdentity) tuple() starlark.Tuple {
+	return starlark.Tuple{starlark.MakeUint64(i.id), starlark.MakeInt(i.version)}
 }
 
 // cgroupArg unpacks a cgroup or its path. Cgroup is nil if the argument was left out.

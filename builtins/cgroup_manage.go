@@ -15,8 +15,8 @@ import (
 const cgroupExample = `group = cgroup.create("example-%d" % os.pid)
 `
 
-// createdCgroups are those that the script may remove, by id.
-type createdCgroups map[uint64]*createdCgroup
+// createdCgroups are those that the script may remove.
+type createdCgroups map[cgroupIdentity]*createdCgroup
 
 // createdCgroup is one that the watcher removes if the session cannot.
 type createdCgroup struct {
@@ -49,10 +49,7 @@ func init() {
 		Example:   "print(cgroup.version)",
 	}, func(*script.State) (starlark.Value, error) {
 		hierarchy, err := cgroup.FindHierarchy()
-		if hierarchy.V2 {
-			return starlark.MakeInt(2), err
-		}
-		return starlark.MakeInt(1), err
+		return starlark.MakeInt(hierarchy.Version()), err
 	})
 	cgroupClass.Attr(api.Doc{
 		Signature: "dir",
@@ -79,7 +76,7 @@ func init() {
 		if err := call.Unpack(); err != nil {
 			return nil, err
 		}
-		created, ok := cgroupsCreatedBy(call.State)[c.group.ID]
+		created, ok := cgroupsCreatedBy(call.State)[identityOf(c.group)]
 		if !ok {
 			return nil, fmt.Errorf("this script did not make the cgroup %s, so it may not remove it", c.group.Path)
 		}
@@ -108,8 +105,8 @@ func createCgroup(call *api.Call) (starlark.Value, error) {
 		return nil, err
 	}
 	call.Own(created)
-	cgroupsCreatedBy(call.State)[created.ID] = created
-	return newCgroupValue(created.Cgroup), nil
+	cgroupsCreatedBy(call.State)[identityOf(created.Cgroup)] = created
+	return newCgroupValue(call.State, created.Cgroup), nil
 }
 
 func createWatched(parent *cgroup.Cgroup, name string) (*createdCgroup, error) {
@@ -136,14 +133,14 @@ func findCgroups(call *api.Call) (starlark.Value, error) {
 	if err := call.Unpack(&pattern); err != nil {
 		return nil, err
 	}
-	hierarchy, err := cgroup.FindHierarchy()
+	hierarchy, err := cgroup.HierarchyOf(pattern)
 	if err != nil {
 		return nil, err
 	}
 	groups, err := hierarchy.Find(pattern)
 	values := make([]starlark.Value, len(groups))
 	for i, group := range groups {
-		values[i] = newCgroupValue(group)
+		values[i] = newCgroupValue(call.State, group)
 	}
 	return starlark.NewList(values), err
 }

@@ -40,7 +40,7 @@ func init() {
 		"gid":    "Its real group id, in the same way.",
 		"comm":   "Its name, of at most 15 bytes.",
 		"cpu":    "The id of the CPU.",
-		"cgroup": "The id of its cgroup in the v2 hierarchy.",
+		"cgroup": "The `.id` of its cgroup, under v1 too.",
 		"task":   "A pointer to its `struct task_struct`.",
 		"hook":   "The hook that fired, spelled as in `link.hooks`.",
 		"kstack": "The kernel stack, to use as a key, emit or print.",
@@ -69,7 +69,7 @@ print(written.total())`,
 	})
 	currentModule.Func(api.Doc{
 		Signature: "cgroup_at(level)",
-		Text:      "The id of its cgroup's ancestor at a level of the v2 hierarchy, where the root is 0; 0 if its cgroup is not that deep.",
+		Text:      "The id of its cgroup's ancestor at a level, where the root is 0; 0 if its cgroup is not that deep.",
 		Example:   probeExample("current.cgroup_at(0)"),
 	}, onlyInProbes)
 	bpfModule.Func(api.Doc{

@@ -244,3 +244,33 @@ def test_cpu_ns_is_the_kernels_figure():
     if cgroup.version == 1:
         run(["rmdir", twin])
     assert.true(0 < low and low <= got and got <= high, str((low, got, high)))
+
+def ids_at_exit(group, **scope):
+    """Returns current.cgroup, and cgroup_at for -1 to 3, of a child in the group."""
+    seen, child = maps.counter(), writer(1, cgroup = group)
+
+    def note(ctx):
+        seen[current.cgroup, tuple([current.cgroup_at(level) for level in range(-1, 4)])] += 1
+
+    link = attach("tracepoint:syscalls:sys_enter_exit_group", note, pid = child.pid, **scope)
+    child.wait()
+    assert.eq(link.errors, {})
+    return seen.keys()
+
+def test_a_probe_knows_a_cgroup_by_its_id():
+    parent, child = family("child")
+    assert.eq(ids_at_exit(child), [(child.id, (0, cgroup.open("/").id, parent.id, child.id, 0))])
+
+def v2_mounts():
+    return [line.split()[1] for line in os.read_lines("/proc/mounts") if line.split()[2] == "cgroup2"]
+
+def test_a_full_path_in_a_v2_tree():
+    for mount in v2_mounts()[:1]:
+        top = cgroup.open(mount)
+        job = cgroup.create("bpfsh-test-%d" % os.pid, parent = top)
+        assert.eq((job.version, cgroup.open(job.dir), cgroup.find(job.dir + "*")), (2, job, [job]))
+        assert.eq(ids_at_exit(job.dir, cgroup = job.dir), [(job.id, (0, top.id, job.id, 0, 0))])
+        if cgroup.version == 1:
+            assert.ne(top, cgroup.open("/"))
+            assert.fails(lambda: cgroup.open("/").id, "already takes current.cgroup from v2")
+    assert.eq(cgroup.open("/").version, cgroup.version)

@@ -31,6 +31,8 @@ type Script interface {
 	// Printer registers a print statement. Its records are tuples of the given
 	// type: the returned id, in 8 bytes, and then the arguments.
 	Printer(record btf.Type, print Print) (id int64, out Stream, err error)
+	// CgroupVersion is 1 or 2, for the hierarchy whose ids the script knows cgroups by.
+	CgroupVersion() (int, error)
 	// Pointees remembers, for the whole session, what the forward declarations
 	// in the types of maps stand for.
 	Pointees() Pointees

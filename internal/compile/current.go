@@ -17,7 +17,7 @@ var currentMembers = map[string]func(*typer) value{
 	"uid":       func(t *typer) value { return t.helperBits("get_current_uid_gid", 0, 32) },
 	"gid":       func(t *typer) value { return t.helperBits("get_current_uid_gid", 32, 32) },
 	"cpu":       func(t *typer) value { return t.helperBits("get_smp_processor_id", 0, 31) },
-	"cgroup":    func(t *typer) value { return t.helperBits("get_current_cgroup_id", 0, 64) },
+	"cgroup":    currentCgroup,
 	"cgroup_at": func(*typer) value { return method(cgroupAt) },
 	"comm":      currentComm,
 	"task":      func(t *typer) value { return t.currentTask() },
@@ -48,11 +48,6 @@ func builtinNsecs(t *typer, args arguments) value {
 	return t.compute(natural, func(g *generator) ir.Operand { return g.Call("ktime_get_ns") })
 }
 
-func cgroupAt(t *typer, args arguments) value {
-	level := t.integer(t.unpack("cgroup_at", args, "level")[0], "the level")
-	return t.compute(unsigned64, func(g *generator) ir.Operand { return g.Call("get_current_ancestor_cgroup_id", g.number(level)) })
-}
-
 func currentComm(t *typer) value {
 	const size = 16
 	comm := newBlob(blobShape{text, size})
@@ -72,6 +67,14 @@ func (t *typer) currentTask() *scalar {
 	return task
 }
 
+// follow reads a chain of members.
+func (t *typer) follow(v value, path ...string) value {
+	for _, member := range path {
+		v = t.force(t.attribute(t.force(v), member))
+	}
+	return v
+}
+
 // processID is the id that the current task has in bpfsh's PID namespace, or 0
 // if it is not visible there. The kernel's own helper for that fails for a task
 // in a namespace below, which ps does show.
@@ -84,23 +87,17 @@ func (t *typer) processID(ofProcess bool) value {
 		}
 		return t.helperBits("get_current_pid_tgid", 0, 31)
 	}
-	follow := func(v value, path ...string) value {
-		for _, member := range path {
-			v = t.force(t.attribute(v, member))
-		}
-		return v
-	}
 	var task value = t.currentTask()
 	if ofProcess {
-		task = follow(task, "group_leader")
+		task = t.follow(task, "group_leader")
 	}
 	var outside, done point
-	pid := follow(task, "thread_pid").(*scalar)
+	pid := t.follow(task, "thread_pid").(*scalar)
 	t.jumpIf(is(pid, asm.JEq, 0), &outside) // it has been reaped
-	t.jumpIf(is(follow(pid, "level").(*scalar), asm.JLT, int64(namespace.Level)), &outside)
-	number := t.index(follow(pid, "numbers"), literal(int64(namespace.Level)))
-	t.jumpIf(is(follow(number, "ns", "ns", "inum").(*scalar), asm.JNE, int64(namespace.Inode)), &outside)
-	id := follow(number, "nr").(*scalar)
+	t.jumpIf(is(t.follow(pid, "level").(*scalar), asm.JLT, int64(namespace.Level)), &outside)
+	number := t.index(t.follow(pid, "numbers"), literal(int64(namespace.Level)))
+	t.jumpIf(is(t.follow(number, "ns", "ns", "inum").(*scalar), asm.JNE, int64(namespace.Inode)), &outside)
+	id := t.follow(number, "nr").(*scalar)
 	t.jump(&done, t.narrow(unsigned(31), 0, func(*generator) ir.Operand { return id.operand }))
 	t.arrive(&outside)
 	return t.force(t.fallInto(&done, literal(0)))

@@ -1,4 +1,4 @@
-// Package cgroup opens control groups in the hierarchy that perf events use.
+// Package cgroup opens control groups in the hierarchy that perf events use, and in v2.
 package cgroup
 
 import (
@@ -25,7 +25,7 @@ type Cgroup struct {
 
 // Open finds a cgroup by its path from the hierarchy's root or by its full path.
 func Open(name string) (*Cgroup, error) {
-	h, err := FindHierarchy()
+	h, err := HierarchyOf(name)
 	if err != nil {
 		return nil, err
 	}
