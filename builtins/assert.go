@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"strings"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
@@ -43,26 +42,31 @@ func init() {
 		Signature: "true(value, msg=None)",
 		Text:      "Fails unless `value` is true.",
 		Example:   `assert.true("vfs_read".startswith("vfs_"), "not a VFS function")`,
+		AnyDepth:  true,
 	}, func(call *api.Call) (starlark.Value, error) {
 		var value, msg starlark.Value
 		if err := call.Unpack(&value, &msg); err != nil || value.Truth() {
 			return nil, err
 		}
-		return nil, assertFailure(msg, "%s is not true", assertShow(value))
+		return nil, assertFailure(msg, "%s is not true", render.Brief(value))
 	})
 	module.Func(api.Doc{
 		Signature: "contains(container, item, msg=None)",
 		Text:      "Fails unless `item in container`.",
 		Example:   `assert.contains("vfs_read", "read")`,
+		AnyDepth:  true,
 	}, func(call *api.Call) (starlark.Value, error) {
 		var container, item, msg starlark.Value
 		if err := call.Unpack(&container, &item, &msg); err != nil {
 			return nil, err
 		}
+		if err := render.CheckHashable(item); err != nil {
+			return nil, err
+		}
 		if found, err := starlark.Binary(syntax.IN, item, container); err != nil || found.Truth() {
 			return nil, err
 		}
-		return nil, assertFailure(msg, "%s does not contain %s", assertShow(container), assertShow(item))
+		return nil, assertFailure(msg, "%s does not contain %s", render.Brief(container), render.Brief(item))
 	})
 	module.Func(api.Doc{
 		Signature: "near(got, want, rel, msg=None)",
@@ -85,13 +89,13 @@ func assertCompare(call *api.Call, op syntax.Token) error {
 	holds, err := starlark.CompareDepth(op, got, want, assertDepth)
 	switch {
 	case err != nil:
-		return assertFailure(msg, "cannot compare %s with %s: %v", assertShow(got), assertShow(want), err)
+		return assertFailure(msg, "cannot compare %s with %s: %v", render.Brief(got), render.Brief(want), err)
 	case holds:
 		return nil
 	case op == syntax.EQL:
-		return assertFailure(msg, "got %s, want %s%s", assertShow(got), assertShow(want), firstDifference(got, want))
+		return assertFailure(msg, "got %s, want %s%s", render.Brief(got), render.Brief(want), firstDifference(got, want))
 	}
-	return assertFailure(msg, "got %s, want %s %s", assertShow(got), op, assertShow(want))
+	return assertFailure(msg, "got %s, want %s %s", render.Brief(got), op, render.Brief(want))
 }
 
 func assertNear(call *api.Call) error {
@@ -128,7 +132,7 @@ func assertFails(call *api.Call) error {
 	value, err := attempt(call, fn)
 	switch {
 	case err == nil:
-		return assertFailure(msg, "%s returned %s, want an error matching `%s`", fn.Name(), assertShow(value), pattern)
+		return assertFailure(msg, "%s returned %s, want an error matching `%s`", fn.Name(), render.Brief(value), pattern)
 	case !catchable(call, err):
 		return err
 	case regex.MatchString(source.Message(err)):
@@ -141,20 +145,10 @@ func assertFails(call *api.Call) error {
 
 func assertFailure(msg starlark.Value, format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
-	if msg != nil {
-		text = render.Text(msg) + ": " + text
+	if note, ok := starlark.AsString(msg); ok {
+		text = note + ": " + text
+	} else if msg != nil {
+		text = render.Brief(msg) + ": " + text
 	}
 	return errors.New(render.EscapeLines(text))
-}
-
-func assertShow(value starlark.Value) string {
-	const mostBytes = 2000
-	if render.CheckPrintable(value) != nil {
-		return fmt.Sprintf("a %s too large or too deep to print", value.Type())
-	}
-	text := value.String()
-	if len(text) > mostBytes {
-		return fmt.Sprintf("%s... (%d more bytes)", strings.ToValidUTF8(text[:mostBytes], ""), len(text)-mostBytes)
-	}
-	return text
 }

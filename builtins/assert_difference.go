@@ -48,7 +48,7 @@ func showPart(value starlark.Value) string {
 	if value == nil {
 		return "nothing"
 	}
-	return assertShow(value)
+	return render.Brief(value)
 }
 
 // differingPart pairs the parts by key, field or index, so the order of keys plays no role.
@@ -92,7 +92,7 @@ func differingEntry(got, want starlark.Value, format string, at func(container, 
 	for _, container := range []starlark.Value{want, got} {
 		for key := range starlark.Elements(container.(starlark.Iterable)) {
 			if p := (part{"", at(got, key), at(want, key)}); p.differs() {
-				p.path = fmt.Sprintf(format, assertShow(key))
+				p.path = fmt.Sprintf(format, render.Brief(key))
 				return p, true
 			}
 		}

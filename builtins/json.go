@@ -2,7 +2,9 @@ package builtins
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -78,7 +80,7 @@ func init() {
 			return nil, err
 		}
 		value, err := decodeJSON(call, text)
-		if err != nil && fallback != nil {
+		if err != nil && fallback != nil && !errors.Is(err, memory.ErrExhausted) {
 			return fallback, nil
 		}
 		return value, err
@@ -86,12 +88,12 @@ func init() {
 }
 
 func indentJSON(text []byte, prefix, indent string) (starlark.Value, error) {
-	var added uint64
+	var lines, indents uint64
 	for depth := range lineDepths(string(text)) {
-		added += uint64(len(prefix) + max(depth, 0)*len(indent))
-		if err := memory.Check(added, 1); err != nil {
-			return nil, err
-		}
+		lines, indents = lines+1, indents+uint64(max(depth, 0))
+	}
+	if err := cmp.Or(memory.Check(lines, uint64(len(prefix))), memory.Check(indents, uint64(len(indent)))); err != nil {
+		return nil, err
 	}
 	var indented bytes.Buffer
 	err := json.Indent(&indented, text, prefix, indent)
@@ -105,10 +107,15 @@ func decodeJSON(call *api.Call, text string) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	var parts uint64
 	for depth := range lineDepths(text) {
-		if depth > mostDepth {
+		if parts++; depth > mostDepth {
 			return nil, fmt.Errorf("the text is nested more than %d deep", mostDepth)
 		}
+	}
+	const leastPartSize = 16
+	if err := memory.Check(parts, leastPartSize); err != nil {
+		return nil, err
 	}
 	return starjson.Module.Members["decode"].(starlark.Callable).CallInternal(call.Thread, starlark.Tuple{starlark.String(text)}, nil)
 }

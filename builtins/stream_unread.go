@@ -16,5 +16,9 @@ func unreadLosses(state *script.State, queue *stream.Stream, what string) []stri
 	if queued == 0 || errors.Is(state.Flush(), syscall.EPIPE) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s ended with %d records still queued, which were not delivered", what, queued)}
+	records := "records"
+	if queued == 1 {
+		records = "record"
+	}
+	return []string{fmt.Sprintf("%s ended with %d %s still queued and never delivered", what, queued, records)}
 }

@@ -15,6 +15,7 @@ func init() {
 		Signature: "struct(**fields)",
 		Text:      "An immutable value with these fields, read as `s.x` or `s[\"x\"]`. `a + b` has the fields of both. For a C type, see `btf.struct`.",
 		Example:   "point = struct(x = 1, y = 2)\nprint(point.x + point.y)",
+		AnyDepth:  true,
 	}, func(call *api.Call) (starlark.Value, error) {
 		if len(call.Args) > 0 {
 			return nil, errors.New("takes only named arguments, as in struct(x = 1); for a C type, use btf.struct")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/manual"
+	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
@@ -40,6 +41,33 @@ type abuser struct {
 	abused  map[string]bool
 	pending []validCall
 	calls   int
+	trying  any // the call under way
+}
+
+// A tripwire lies deeper in a value than anything may look without a bound.
+type tripwire struct {
+	starlark.NoneType
+	a *abuser
+}
+
+func (w tripwire) String() string {
+	w.a.t.Errorf("%s prints a value however deep it is", w.a.trying.(lazyCall).fn.Name())
+	return ""
+}
+
+func (w tripwire) Hash() (uint32, error) {
+	w.a.t.Errorf("%s hashes a value however deep it is", w.a.trying.(lazyCall).fn.Name())
+	return 0, nil
+}
+
+func (a *abuser) deepValues() starlark.Tuple {
+	deep := starlark.Tuple{tripwire{a: a}}
+	for range 10_001 {
+		deep = starlark.Tuple{deep}
+	}
+	dict := starlark.NewDict(1)
+	_ = dict.SetKey(starlark.String("deep"), deep) // a string is a good key
+	return starlark.Tuple{deep, dict}
 }
 
 type validCall struct {
@@ -67,7 +95,7 @@ func TestGuestEveryBuiltinSurvivesWrongArguments(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a.wrong = values.(starlark.Tuple)
+	a.wrong = append(values.(starlark.Tuple), a.deepValues()...)
 	examples, err := manual.DeclaredExamples()
 	if err != nil {
 		t.Fatal(err)
@@ -218,7 +246,7 @@ func (a *abuser) abuse(session *runtime.Session, valid validCall) {
 		a.calls++
 		a.scoped(session, 100*time.Millisecond, lazyCall{valid.fn, valid.doc, args, kwargs}, func(thread *starlark.Thread) error {
 			result, err := starlark.Call(thread, valid.fn, args, kwargs)
-			if err == nil {
+			if err == nil && render.CheckPrintable(result) == nil {
 				_ = result.String()
 			}
 			return err
@@ -247,13 +275,18 @@ func (a *abuser) abuse(session *runtime.Session, valid validCall) {
 type lazyCall validCall
 
 func (c lazyCall) String() string {
-	return fmt.Sprintf("%s%.200s with %.200s", c.fn.Name(), c.args, c.kwargs)
+	text := c.fn.Name() + render.Brief(c.args)
+	for _, pair := range c.kwargs {
+		text += " with " + render.Brief(pair)
+	}
+	return text
 }
 
 // scoped runs code, cancels it after a while, and releases what it made.
 func (a *abuser) scoped(session *runtime.Session, patience time.Duration, what any, code func(*starlark.Thread) error) {
 	ctx, cancel := context.WithTimeout(a.t.Context(), patience)
 	defer cancel()
+	a.trying = what
 	defer time.AfterFunc(patience+2*time.Minute, func() { panic(fmt.Sprint(what, " ignores cancellation")) }).Stop()
 	err := session.Do(ctx, func(thread *starlark.Thread) error {
 		state := script.Of(thread)

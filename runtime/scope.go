@@ -28,14 +28,15 @@ const (
 	scopeName    = hidden + "globals"
 	resultName   = hidden + "result"
 	resolvedName = hidden + "resolved"
-	repeatName   = hidden + "repeat"
 )
 
 func newScope(builtins starlark.StringDict) *scope {
 	s := &scope{values: maps.Clone(builtins), defined: map[string]bool{}}
 	s.values[scopeName] = s
 	s.values[resolvedName] = starlark.None
-	s.values[repeatName] = checkRepeat
+	for name, guard := range guards {
+		s.values[name] = guard
+	}
 	return s
 }
 
@@ -77,7 +78,7 @@ func (s *scope) exports() starlark.StringDict {
 // final expression in its global resultName. If open is set, the code may name
 // globals that only later code will assign.
 func (s *scope) compile(file *syntax.File, open bool) (*starlark.Program, error) {
-	defer guardRepeats(file)()
+	defer insertGuards(file)()
 	r := rewriter{defined: s.defined, bound: map[string]bool{}}
 	file.Stmts = r.statements(file.Stmts)
 	if n := len(file.Stmts); n > 0 {

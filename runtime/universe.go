@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"go.starlark.net/starlark"
-	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/memory"
 	"github.com/bpfsh/bpfsh/internal/render"
@@ -36,6 +35,14 @@ func guardedUniverse(state *script.State) starlark.StringDict {
 	guard(fits(valueSize), "list", "tuple", "sorted", "reversed", "set")
 	guard(fits(4*valueSize), "enumerate")
 	guard(zipFits, "zip")
+	guard(func(args starlark.Tuple) error { return checkKeys(new(starlark.Set), args, nil) }, "set")
+	guard(func(args starlark.Tuple) error { return checkKeys(new(starlark.Dict), args, nil) }, "dict")
+	names["getattr"] = starlark.NewBuiltin("getattr", func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+		if len(args) > 0 {
+			args = append(starlark.Tuple{guardMethods(args[0])}, args[1:]...)
+		}
+		return starlark.Universe["getattr"].(starlark.Callable).CallInternal(thread, args, kwargs)
+	})
 	names["range"] = starlark.NewBuiltin("range", func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 		plain, err := starlark.Universe["range"].(starlark.Callable).CallInternal(thread, args, kwargs)
 		if err != nil {
@@ -52,77 +59,26 @@ func fits(itemSize uint64) func(starlark.Tuple) error {
 		if len(args) == 0 {
 			return nil
 		}
-		return memory.Check(rangeLength(args[0]), itemSize)
+		return memory.Check(length(args[0]), itemSize)
 	}
 }
 
 func zipFits(args starlark.Tuple) error {
 	shortest := uint64(math.MaxUint64)
 	for _, arg := range args {
-		shortest = min(shortest, rangeLength(arg))
+		shortest = min(shortest, length(arg))
 	}
 	return memory.Check(shortest, uint64(len(args))*2*valueSize)
 }
 
-// rangeLength is 0 for other values, whose elements are in memory already.
-func rangeLength(value starlark.Value) uint64 {
-	if r, ok := value.(*rangeValue); ok {
-		return uint64(r.Len())
-	}
-	return 0
-}
-
-// checkRepeat is called as $repeat(n, size) for the n of `[x] * n`, which
-// Starlark lets allocate 16 GiB in one step.
-var checkRepeat = starlark.NewBuiltin("repeat", func(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
-	var count, size uint64
-	if starlark.AsInt(args[0], &count) != nil || starlark.AsInt(args[1], &size) != nil {
-		return args[0], nil
-	}
-	return args[0], memory.Check(count, size)
-})
-
-// guardRepeats routes the count of each repeated literal through checkRepeat,
-// until undo is called. The probe compiler must see the tree as it was written.
-func guardRepeats(file *syntax.File) (undo func()) {
-	var counts []*syntax.Expr
-	syntax.Walk(file, func(node syntax.Node) bool {
-		product, ok := node.(*syntax.BinaryExpr)
-		if !ok || product.Op != syntax.STAR {
-			return true
+// length is 0 for a value that does not know its own, but for the views of a string or bytes, which are counted.
+func length(value starlark.Value) (n uint64) {
+	switch value.Type() {
+	case "string.codepoints", "bytes.elems":
+		for range starlark.Elements(value.(starlark.Iterable)) {
+			n++
 		}
-		count, size := &product.Y, literalSize(product.X)
-		if size == 0 {
-			count, size = &product.X, literalSize(product.Y)
-		}
-		if pos := product.OpPos; size > 0 {
-			*count = &syntax.CallExpr{
-				Fn: &syntax.Ident{NamePos: pos, Name: repeatName}, Lparen: pos, Rparen: pos,
-				Args: []syntax.Expr{*count, &syntax.Literal{Token: syntax.INT, TokenPos: pos, Value: int64(size)}},
-			}
-			counts = append(counts, count)
-		}
-		return true
-	})
-	return func() {
-		for _, count := range counts {
-			*count = (*count).(*syntax.CallExpr).Args[0]
-		}
+		return n
 	}
-}
-
-// literalSize is the bytes of a list, tuple or string that is written out, or 0.
-func literalSize(expr syntax.Expr) int {
-	switch expr := expr.(type) {
-	case *syntax.ParenExpr:
-		return literalSize(expr.X)
-	case *syntax.ListExpr:
-		return len(expr.List) * valueSize
-	case *syntax.TupleExpr:
-		return len(expr.List) * valueSize
-	case *syntax.Literal:
-		text, _ := expr.Value.(string)
-		return len(text)
-	}
-	return 0
+	return uint64(max(starlark.Len(value), 0))
 }

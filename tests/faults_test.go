@@ -130,7 +130,7 @@ func TestFailuresLeaveNothing(t *testing.T) {
 		"callback": {"1G", "events.on(lambda event: event.n // 0)\nemitter.run()\nwait()", "floored division by zero"},
 		"child":    {"1G", "run(['kill', '-SEGV', str(child.pid)])\nchild.wait()", "SEGV"},
 		"memory":   {"64M", "kept = []\nwhile True: kept.append('x' * 1000000)", "more than the limit of 64 MiB"},
-		"stack":    {"128M", "t = ()\nfor _ in range(1000000): t = (t,)\nwhile True: '%s' % (t,)", "nested too deep for the stack"},
+		"stack":    {"128M", "t = ()\nfor _ in range(1000000): t = (t,)\nwhile True: '%s' % (t,)", "too deep to print"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectNothingLeft(t, []string{"--max-memory", test.memory}, test.code, func(d *dialogue) {

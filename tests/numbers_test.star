@@ -232,10 +232,10 @@ for key in range(3):
 
 def test_losses_are_warned_of_unless_the_script_looked():
     warnings = run([BPFSH, "-e", LOSSES], capture = True).stderr.splitlines()
-    assert.eq([line.startswith("warning: ") for line in warnings], [True] * 4)
-    for words in ("counter", "stream", "map was full", "memory read failed"):
+    assert.eq([line.startswith("warning: ") for line in warnings], [True] * 5)
+    for words in ("counter", "lost 2 records", "1 record still queued", "map was full", "memory read failed"):
         assert.eq(len([line for line in warnings if words in line]), 1)
-    looked = run([BPFSH, "-e", LOSSES + "print(full.lost, ring.lost, sorted(prog.errors.values()))"], capture = True)
+    looked = run([BPFSH, "-e", LOSSES + "ring.read()\nprint(full.lost, ring.lost, sorted(prog.errors.values()))"], capture = True)
     assert.eq((looked.stdout, looked.stderr), ("2 2 [2, 3]\n", ""))
 
 PRINTING = r"""

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -41,4 +42,19 @@ def interrupt(): run(["sh", "-c", "kill -HUP $PPID; exec sleep 600"])
 			})
 		}
 	}
+}
+
+func TestLinesOfProbesAreCountedWhenTheRunIsEnded(t *testing.T) {
+	needsBPF(t)
+	const script = `
+printer = program(lambda ctx: print("line"), "rawtracepoint")
+for _ in range(10): printer.run()
+print("ready")
+while True: pass
+`
+	d := pipedDialogue(t, "-e", script)
+	d.expect("ready\n")
+	d.signal(syscall.SIGTERM)
+	d.expect("the output of probes ended with 10 records still queued")
+	d.expectStatus(130)
 }

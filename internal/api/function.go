@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
@@ -26,6 +28,8 @@ type Doc struct {
 	Example string
 	// Test says how: "guest", "brief" or "fails", as manual.Example explains.
 	Test string
+	// AnyDepth spares a walk over each argument, for a builtin that never looks deep into one.
+	AnyDepth bool
 }
 
 // Name is the signature without its parameters.
@@ -127,7 +131,23 @@ func (f *Function) guarded(call *Call) (_ starlark.Value, err error) {
 		}
 	}()
 	defer fault.Recover(&err)
+	if !f.doc.AnyDepth {
+		if err := checkDepths(call); err != nil {
+			return nil, err
+		}
+	}
 	return f.run(call)
+}
+
+// checkDepths lets a builtin print or hash its arguments without overflowing the stack.
+func checkDepths(call *Call) (err error) {
+	for _, arg := range call.Args {
+		err = cmp.Or(err, render.CheckDepth(arg))
+	}
+	for _, pair := range call.Kwargs {
+		err = cmp.Or(err, render.CheckDepth(pair[1]))
+	}
+	return err
 }
 
 // Call is one call of a builtin.

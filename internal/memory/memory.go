@@ -27,6 +27,9 @@ const (
 	// runaway recursion needs it, and filling it leaves time to clean up.
 	lastStack = 1 << 30
 
+	// growthSlack is how much more than an allocation the heap may map for it.
+	growthSlack = 64 << 20
+
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -54,8 +57,21 @@ var defaultLimit = sync.OnceValue(func() uint64 {
 		total = info.Totalram * uint64(info.Unit)
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	return min(total, cgroupLimit("/sys/fs/cgroup", string(membership))) / 2
+	// The heap never unmaps what it frees, so a list that doubles maps four times its size.
+	return min(total/2, cgroupLimit("/sys/fs/cgroup", string(membership))/2, mappable()/4)
 })
+
+// mappable is what `ulimit -d` and `ulimit -v` let the process map.
+func mappable() uint64 {
+	lowest := uint64(math.MaxUint64)
+	for _, resource := range []int{unix.RLIMIT_DATA, unix.RLIMIT_AS} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil {
+			lowest = min(lowest, limit.Cur)
+		}
+	}
+	return lowest
+}
 
 // cgroupLimit is the lowest limit of this process's cgroup and its ancestors.
 func cgroupLimit(mount, membership string) uint64 {
@@ -81,10 +97,18 @@ func cgroupLimit(mount, membership string) uint64 {
 
 // Check refuses one allocation that could not fit within the limit.
 func Check(items, itemSize uint64) error {
-	if itemSize == 0 || items <= Trivial/itemSize || items <= Limit()/itemSize {
+	switch {
+	case itemSize == 0 || items <= Trivial/itemSize:
 		return nil
+	case items > Limit()/itemSize:
+		return overLimit(fmt.Sprintf("%d elements need", items))
 	}
-	return overLimit(fmt.Sprintf("%d elements need", items))
+	// The limit may be more than the kernel will grant, and Go cannot take no for an answer.
+	trial, err := unix.Mmap(-1, 0, int(items*itemSize+growthSlack), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return fmt.Errorf("%w: the kernel will not grant the %d MiB that %d elements need", ErrExhausted, items*itemSize>>20, items)
+	}
+	return unix.Munmap(trial)
 }
 
 func overLimit(subject string) error {

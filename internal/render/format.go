@@ -109,6 +109,9 @@ func (f *Format) Apply(args []starlark.Value, escape func(string) string) (strin
 	if err := f.CheckCount(len(args)); err != nil {
 		return "", err
 	}
+	if err := CheckPrintable(args...); err != nil {
+		return "", err
+	}
 	var out strings.Builder
 	used := 0
 	next := func() starlark.Value { used++; return args[used-1] }

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"go.starlark.net/starlark"
+
+	"github.com/bpfsh/bpfsh/internal/memory"
 )
 
 const (
@@ -47,9 +49,10 @@ func JSONString(text string) []byte {
 }
 
 type jsonEncoder struct {
-	out    []byte
-	strict bool
-	path   []starlark.Value // the containers being encoded
+	out     []byte
+	strict  bool
+	checked int              // the length of out when the limit on memory was last looked at
+	path    []starlark.Value // the containers being encoded
 }
 
 type jsonMember struct {
@@ -68,6 +71,13 @@ func (e *jsonEncoder) encode(value starlark.Value) ([]byte, error) {
 func (e *jsonEncoder) value(value starlark.Value) error {
 	if len(e.out) > maxJSONBytes {
 		return fmt.Errorf("the JSON is longer than %d MiB", maxJSONBytes>>20)
+	}
+	if len(e.out) >= e.checked+memory.Trivial {
+		// The text is copied as it grows, and once more to become a string.
+		e.checked = len(e.out)
+		if err := memory.Check(uint64(e.checked), 2); err != nil {
+			return err
+		}
 	}
 	switch value := value.(type) {
 	case starlark.NoneType:

@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/memory"
 )
 
 // TableOf makes a table from a script's rows: mappings, objects with attributes,
@@ -40,7 +41,8 @@ type tableBuilder struct {
 	chosen  bool           // the header was given
 	index   map[string]int // by name; -1 for a field that was not chosen
 	rows    [][]starlark.Value
-	unnamed int // how many rows are tuples
+	unnamed int    // how many rows are tuples
+	bytes   uint64 // in the text of all cells
 }
 
 func (b *tableBuilder) add(row starlark.Value) error {
@@ -96,11 +98,19 @@ func (b *tableBuilder) push(values []starlark.Value) error {
 	if !b.chosen && b.unnamed > 0 && b.unnamed <= len(b.rows) {
 		return fmt.Errorf("tuples and rows with names can be mixed only with columns=")
 	}
+	size, err := PrintedSize(values...)
+	if err != nil {
+		return err
+	}
+	b.bytes += size
 	b.rows = append(b.rows, values)
 	return nil
 }
 
 func (b *tableBuilder) finish() (*Table, error) {
+	if err := memory.Check(b.bytes, 1); err != nil {
+		return nil, err
+	}
 	for i, row := range b.rows {
 		b.rows[i] = append(row, make([]starlark.Value, max(len(b.header)-len(row), 0))...)
 	}

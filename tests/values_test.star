@@ -1,4 +1,4 @@
-"""Text as editors and other systems save it, and what assert.eq says of a difference."""
+"""Text as other systems save it, values that are too deep, and what assert.eq says of a difference."""
 
 def lines_of(data):
     path = "/tmp/bpfsh-lines-%d" % os.pid
@@ -30,3 +30,11 @@ def test_eq_points_at_the_value_that_differs():
     ]:
         _, error = catch(lambda: assert.eq(got, want))
         assert.eq(error.message.splitlines()[1:], ["the first difference is at " + place])
+
+def test_builtins_refuse_a_value_that_is_too_deep():
+    deep = ()
+    for _ in range(5001):
+        deep = (struct(inner = deep),)
+    for use in [lambda: sprintf("%s", deep), lambda: table([[deep]]), lambda: json.encode(deep), lambda: asm.call(deep), lambda: {deep: 1}]:
+        assert.fails(use, "nested more than 10000 deep")
+    assert.fails(lambda: assert.true(False, deep), "a tuple too large or too deep to print")

@@ -1,0 +1,149 @@
+package runtime
+
+import (
+	"fmt"
+
+	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
+
+	"github.com/bpfsh/bpfsh/internal/memory"
+	"github.com/bpfsh/bpfsh/internal/render"
+)
+
+// A guard sees an operand before Starlark does. One step of Starlark can ask for
+// any amount of memory or of stack, and Go survives running out of neither.
+//
+// Code is compiled with `$guard * x` in place of x, as an operator costs much
+// less than a call. The guard fails, or returns x or a stand-in for it.
+type guard func(starlark.Value) (starlark.Value, error)
+
+const (
+	operandGuard   = hidden + "operand"
+	printableGuard = hidden + "printable"
+	keyGuard       = hidden + "key"
+	receiverGuard  = hidden + "receiver"
+)
+
+var guards = map[string]guard{
+	operandGuard:   func(x starlark.Value) (starlark.Value, error) { return operand{x}, nil },
+	printableGuard: func(x starlark.Value) (starlark.Value, error) { return x, render.CheckPrintable(x) },
+	keyGuard:       func(x starlark.Value) (starlark.Value, error) { return x, render.CheckHashable(x) },
+	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return guardMethods(x), nil },
+}
+
+func (guard) String() string        { return "<guard>" }
+func (guard) Type() string          { return "guard" }
+func (guard) Freeze()               {}
+func (guard) Truth() starlark.Bool  { return true }
+func (guard) Hash() (uint32, error) { return 0, fmt.Errorf("unhashable type: guard") }
+
+func (g guard) Binary(_ syntax.Token, x starlark.Value, _ starlark.Side) (starlark.Value, error) {
+	return g(x)
+}
+
+// An operand stands in for one side of * or %, so that it can look at both.
+type operand struct{ starlark.Value }
+
+func (o operand) Binary(op syntax.Token, other starlark.Value, side starlark.Side) (starlark.Value, error) {
+	x, y := o.Value, other
+	if side == starlark.Right {
+		x, y = y, x
+	}
+	var err error
+	if op == syntax.STAR {
+		err = checkRepeat(x, y)
+	} else if format, ok := x.(starlark.String); ok {
+		err = checkInterpolation(string(format), y)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return starlark.Binary(op, x, y)
+}
+
+func checkRepeat(sequence, count starlark.Value) error {
+	if _, swapped := sequence.(starlark.Int); swapped {
+		sequence, count = count, sequence
+	}
+	itemSize := 1
+	switch sequence.(type) {
+	case starlark.String, starlark.Bytes:
+	case *starlark.List, starlark.Tuple:
+		itemSize = valueSize
+	default:
+		return nil
+	}
+	if n, ok := count.(starlark.Int); ok {
+		if times, ok := n.Uint64(); ok {
+			return memory.Check(times, uint64(starlark.Len(sequence)*itemSize))
+		}
+	}
+	return nil
+}
+
+// insertGuards rewrites file until undo is called. The probe compiler must see
+// the tree as it was written.
+func insertGuards(file *syntax.File) (undo func()) {
+	type site struct {
+		slot  *syntax.Expr
+		guard string
+		pos   syntax.Position
+	}
+	var sites []site
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if slot, guard, pos := guardFor(node); slot != nil {
+			sites = append(sites, site{slot, guard, pos})
+		}
+		return true
+	})
+	for _, s := range sites {
+		*s.slot = &syntax.BinaryExpr{X: &syntax.Ident{NamePos: s.pos, Name: s.guard}, OpPos: s.pos, Op: syntax.STAR, Y: *s.slot}
+	}
+	return func() {
+		for _, s := range sites {
+			*s.slot = (*s.slot).(*syntax.BinaryExpr).Y
+		}
+	}
+}
+
+// guardFor returns the operand of node that needs a guard, if one does.
+func guardFor(node syntax.Node) (slot *syntax.Expr, guard string, pos syntax.Position) {
+	switch node := node.(type) {
+	case *syntax.BinaryExpr:
+		switch {
+		case node.Op == syntax.STAR, node.Op == syntax.PERCENT && !isScalar(node.Y):
+			return &node.X, operandGuard, node.OpPos
+		case (node.Op == syntax.IN || node.Op == syntax.NOT_IN) && !isScalar(node.X):
+			return &node.X, keyGuard, node.OpPos
+		}
+	case *syntax.AssignStmt:
+		switch node.Op {
+		case syntax.STAR_EQ:
+			return &node.RHS, operandGuard, node.OpPos
+		case syntax.PERCENT_EQ: // a string would format a stand-in
+			return &node.RHS, printableGuard, node.OpPos
+		}
+	case *syntax.IndexExpr:
+		if !isScalar(node.Y) {
+			return &node.Y, keyGuard, node.Lbrack
+		}
+	case *syntax.DictEntry:
+		if !isScalar(node.Key) {
+			return &node.Key, keyGuard, node.Colon
+		}
+	case *syntax.DotExpr:
+		if methodCheck(node.Name.Name) != nil {
+			return &node.X, receiverGuard, node.Dot
+		}
+	}
+	return nil, "", pos
+}
+
+// isScalar reports whether expr can be seen to hold no other value.
+func isScalar(expr syntax.Expr) bool {
+	switch expr.(type) {
+	case *syntax.Literal, *syntax.UnaryExpr:
+		return true
+	}
+	return false
+}
