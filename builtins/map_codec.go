@@ -12,6 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
 
@@ -87,7 +88,7 @@ func (v *mapValue) define(key, value starlark.Value) (err error) {
 func encodeMapKey(keys *codec.Codec, key starlark.Value) ([]byte, error) {
 	if keys == nil {
 		if key != starlark.None {
-			return nil, fmt.Errorf("this kind of map has no keys; use None in place of %s", key)
+			return nil, fmt.Errorf("this kind of map has no keys; use None in place of %s", render.Brief(key))
 		}
 		return nil, nil
 	}

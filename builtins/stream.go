@@ -283,6 +283,9 @@ func (s *openStream) UnseenLosses() []string {
 	if lost, _ := s.lost(); lost > s.losses.seen {
 		losses = append(losses, fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.losses.what, lost))
 	}
+	if s.stream.MayHaveLostUncounted() {
+		losses = append(losses, s.losses.what+` was full, and the kernel does not count what assembly or an object then drops; raise its size, or use the "perf" kind`)
+	}
 	return losses
 }
 

@@ -26,9 +26,10 @@ def test_assertions_show_both_sides():
 
 def test_assert_eq_finds_the_difference_in_long_values():
     text = message(lambda: assert.eq(list(range(5000)), list(range(4000)) + [7] * 1000))
-    assert.contains(text, "3999, 4000, 4001")
-    assert.contains(text, "3999, 7, 7")
+    assert.contains(text, "the first difference is at [4000]: got 4000, want 7")
     assert.lt(len(text), 5000)
+    text = message(lambda: assert.eq(["a" * 3000 + "got"], ["a" * 3000 + "want"]))
+    assert.contains(text, 'aaagot"\n  want ... ' + "a" * 30 + 'want"')
 
 def test_assert_eq_compares_deep_values():
     a, b = [], []

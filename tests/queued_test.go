@@ -58,3 +58,23 @@ while True: pass
 	d.expect("the output of probes ended with 10 records still queued")
 	d.expectStatus(130)
 }
+
+func TestAFullRingOfAssemblyIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	needsBPF(t)
+	const script = `
+events = maps.stream(btf.u64, size = 4096)
+emitter = program([
+    asm.stx(R10, -8, 7), asm.map(R1, events), asm.mov(R2, R10), asm.add(R2, -8), asm.mov(R3, 8), asm.mov(R4, 0),
+    asm.call("ringbuf_output"), asm.mov(R0, 0), asm.exit(),
+], "rawtracepoint")
+for _ in range(events.size // 16 + int(argv[1])): emitter.run()
+events.read()
+`
+	for extra, full := range map[string]bool{"-2": false, "0": true} {
+		output, err := exec.Command(bpfsh, "-e", script, "--", extra).CombinedOutput()
+		if err != nil || strings.Contains(string(output), "was full") != full {
+			t.Errorf("with %s more records than fit: %v, %q", extra, err, output)
+		}
+	}
+}

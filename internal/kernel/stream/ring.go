@@ -24,6 +24,7 @@ type ring struct {
 	wake                        func()
 	watched                     *os.File
 	position, released, end     uint64
+	fullest, largest            uint64 // the most bytes that were seen queued, and in one record
 	record                      []byte
 }
 
@@ -72,6 +73,7 @@ func (r *ring) begin() { r.end = r.produced() }
 
 func (r *ring) release() {
 	if r.released != r.position {
+		r.fullest = max(r.fullest, r.produced()-r.released)
 		r.released = r.position
 		atomic.StoreUint64(positionIn(r.consumerPage), r.position)
 	}
@@ -92,7 +94,7 @@ func (r *ring) next() ([]byte, error) {
 			return nil, errors.New("the ring buffer is out of step: another process is reading it too")
 		}
 		r.record = append(r.record[:0], at[unix.BPF_RINGBUF_HDR_SZ:][:length]...)
-		r.position += unix.BPF_RINGBUF_HDR_SZ + (length+7)&^7
+		r.position += r.span(length)
 		if r.position-r.released >= r.step {
 			r.release()
 		}
@@ -130,9 +132,23 @@ func (r *ring) queued() (count uint64) {
 			count++
 		}
 		length := uint64(header &^ (unix.BPF_RINGBUF_BUSY_BIT | unix.BPF_RINGBUF_DISCARD_BIT))
-		at += unix.BPF_RINGBUF_HDR_SZ + (length+7)&^7
+		at += r.span(length)
 	}
 	return count
+}
+
+// span is the room that a record of this length takes.
+func (r *ring) span(length uint64) uint64 {
+	span := unix.BPF_RINGBUF_HDR_SZ + (length+7)&^7
+	r.largest = max(r.largest, span)
+	return span
+}
+
+// wasFull reports whether the ring has lacked room for a record like those in it.
+func (r *ring) wasFull() bool {
+	r.queued() // which measures the records not yet read
+	waiting := r.produced() - atomic.LoadUint64(positionIn(r.consumerPage))
+	return max(r.fullest, waiting)+r.largest >= r.size
 }
 
 func (r *ring) dropped() uint64 { return 0 }

@@ -147,6 +147,13 @@ func (s *Stream) Lend() (*ebpf.Map, error) {
 // CountsAll reports whether Lost knows of every drop.
 func (s *Stream) CountsAll() bool { return !s.foreign || s.Kind() == Perf }
 
+// MayHaveLostUncounted reports whether the ring has been full while a program
+// that does not count its failed outputs could write to it.
+func (s *Stream) MayHaveLostUncounted() bool {
+	r, isRing := s.transport.(*ring)
+	return isRing && s.foreign && !s.closed && r.wasFull()
+}
+
 // Failures returns a one-slot array in whose first word programs count their
 // failed outputs.
 func (s *Stream) Failures() (*bpfmap.Map, error) {
