@@ -111,13 +111,13 @@ def test_profile_samples_only_the_chosen_process():
     busy, idle = new_counts(), new_counts()
     child = spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "status=none"])
     held = writer(1)
-    link = attach("profile:hz:499", increment(busy), pid = child.pid)
+    attach("profile:hz:499", increment(busy), pid = child.pid)
     attach("profile:ms:2", increment(idle), pid = held.pid)
     child.start()
     while busy[0] < 3:
         sleep(0.01)
     child.kill()
-    assert.eq((idle[0], link.missed), (0, None))
+    assert.eq(idle[0], 0)
 
 def count_in_cgroups(top, counts):
     children = [writer(1, cgroup = top), writer(10, cgroup = top + "/inner"), writer(100)]

@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// Offsets finds members in BTF of this machine's byte order. It decodes no more
+// Offsets finds members and variables in BTF of this machine's byte order. It decodes no more
 // than it must, for callers that cannot afford to index a whole kernel.
 type Offsets struct {
-	types, strings []byte
-	composites     []composite // in the order of their IDs
+	types, strings        []byte
+	composites, variables []entry // in the order of their IDs
 }
 
-// A composite is a struct or a union, and where its record starts.
-type composite struct{ id, start int32 }
+// An entry is a type, and where its record starts.
+type entry struct{ id, start int32 }
 
 // ScanOffsets keeps raw. It leaves out whatever follows damage, or a kind that it does not know.
 func ScanOffsets(raw []byte) *Offsets {
@@ -33,15 +33,21 @@ func ScanOffsets(raw []byte) *Offsets {
 			break
 		}
 		next := at + 4*(kinds[number].fixed+kinds[number].item*items)
-		if (number == structKind || number == unionKind) && next <= len(o.types) {
-			o.composites = append(o.composites, composite{int32(id), int32(at)})
+		if next > len(o.types) {
+			break
+		}
+		switch number {
+		case structKind, unionKind:
+			o.composites = append(o.composites, entry{int32(id), int32(at)})
+		case variableKind:
+			o.variables = append(o.variables, entry{int32(id), int32(at)})
 		}
 		at = next
 	}
 	return o
 }
 
-const structKind, unionKind = 4, 5
+const structKind, unionKind, variableKind = 4, 5, 14
 
 func word(data []byte, index int) int { return int(binary.NativeEndian.Uint32(data[4*index:])) }
 
@@ -57,15 +63,23 @@ func (o *Offsets) isNamed(record []byte, name string) bool {
 	return end < len(o.strings) && o.strings[end] == 0 && string(o.strings[start:end]) == name
 }
 
+func (o *Offsets) find(entries []entry, name string) (id int) {
+	for _, e := range entries {
+		if o.isNamed(o.types[e.start:], name) {
+			return int(e.id)
+		}
+	}
+	return 0
+}
+
+// Variable gives the type ID of a variable, or 0 if there is none.
+func (o *Offsets) Variable(name string) int { return o.find(o.variables, name) }
+
 // Of gives the offset in bytes of a path such as "task_struct.thread_info.flags".
 // It looks inside anonymous members, but not behind typedefs.
 func (o *Offsets) Of(path string) (offset int, found bool) {
 	names := strings.Split(path, ".")
-	i := slices.IndexFunc(o.composites, func(c composite) bool { return o.isNamed(o.types[c.start:], names[0]) })
-	if i < 0 {
-		return 0, false
-	}
-	id := int(o.composites[i].id)
+	id := o.find(o.composites, names[0])
 	for _, name := range names[1:] {
 		var bits int
 		if id, bits = o.member(id, name, 0); id == 0 {
@@ -73,13 +87,13 @@ func (o *Offsets) Of(path string) (offset int, found bool) {
 		}
 		offset += bits / 8
 	}
-	return offset, true
+	return offset, id != 0
 }
 
 // member gives the type and the offset in bits of a member, or the type 0 if there is none.
 func (o *Offsets) member(outer int, name string, depth int) (id, bits int) {
 	const deepest, offsetMask = 8, 1<<24 - 1 // a bitfield's width is above its offset
-	i, found := slices.BinarySearchFunc(o.composites, outer, func(c composite, id int) int { return int(c.id) - id })
+	i, found := slices.BinarySearchFunc(o.composites, outer, func(c entry, id int) int { return int(c.id) - id })
 	if !found || depth > deepest {
 		return 0, 0
 	}

@@ -45,6 +45,24 @@ def test_throttled_samples_are_counted():
     os.write_file(SAMPLE_RATE, before)
     assert.eq(errors, [None, None])
 
+def test_samples_inside_a_probe_are_counted():
+    work, turns = bench.syscall("getuid"), maps.counter()
+
+    def slow(ctx):
+        for _ in range(3000):
+            turns.add()
+
+    samples, idle = maps.counter(), spawn(["true"])
+    attach("tracepoint:syscalls:sys_enter_getuid", slow, pid = work.pid)
+    start = nsecs()
+    link = attach("profile:hz:99", lambda ctx: samples.add(), pid = work.pid)
+    other = attach("profile:hz:99", lambda ctx: None, pid = idle.pid)
+    while link.missed < 5:
+        work.run(100)
+    link.detach()
+    assert.le(samples.total() + link.missed, len(kernel.cpus) * (nsecs() - start) * 99 // 1000000000)
+    assert.eq(other.missed, 0)
+
 def set_online(cpu, state):
     os.write_file("/sys/devices/system/cpu/cpu%d/online" % cpu, str(state))
 

@@ -21,6 +21,10 @@ type internals struct {
 	task *taskLayout
 	// Whether a kprobe multi link has a fixed number of slots for returns, and reports its misses.
 	multiHasSlots, multiReportsMisses bool
+	// programActive is the type ID of the variable bpf_prog_active.
+	programActive int
+	// timerToProgram leads from a clock event's timer, by one read at each offset, to its program's ID.
+	timerToProgram []int32
 }
 
 // taskLayout is where a program finds things in what bpf_get_current_task_btf gives.
@@ -43,6 +47,7 @@ func readInternals() (internals, error) {
 	var known internals
 	_, known.multiHasSlots = offsets.Of("fprobe.rethook")
 	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
+	known.programActive, known.timerToProgram = offsets.Variable("bpf_prog_active"), findTimerToProgram(offsets)
 	known.task, err = findTaskLayout(offsets)
 	return known, err
 }
@@ -70,6 +75,18 @@ func mapKernelTypes() ([]byte, error) {
 		return nil, errors.Join(err, unix.Munmap(raw))
 	}
 	return raw, nil
+}
+
+func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
+	var at []int32
+	for _, member := range []string{"perf_event.hw.hrtimer", "perf_event.prog", "bpf_prog.aux", "bpf_prog_aux.id"} {
+		offset, found := offsets.Of(member)
+		if !found {
+			return nil
+		}
+		at = append(at, int32(offset))
+	}
+	return []int32{at[1] - at[0], at[2], at[3]}
 }
 
 func findTaskLayout(offsets *btfwire.Offsets) (*taskLayout, error) {

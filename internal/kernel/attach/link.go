@@ -37,6 +37,8 @@ type Link struct {
 	tally         *ebpf.Map
 	nestedCounter *ebpf.Program
 	returns       *returnProbes
+	// nestedSamplesOf is the last program whose samples inside other programs are counted.
+	nestedSamplesOf *ebpf.Program
 	// blind says that some probe can miss events without the kernel counting them.
 	blind bool
 	// missedBefore is what the probes that are gone had missed.

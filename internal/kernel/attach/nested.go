@@ -6,55 +6,94 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
-// The kernel skips a tracepoint's programs while its per-CPU bpf_prog_active
-// says that another is running, and older kernels do not count that. A raw
-// tracepoint's program is not skipped, so one on the same event can.
+// The kernel skips the programs of tracepoints and perf events while its per-CPU
+// bpf_prog_active says that another is running. It never counts that for perf
+// events, and older kernels do not for tracepoints. A raw tracepoint's program
+// is not skipped, so one that fires at the same moment can.
 
-// countNested adds the skipped events of a tracepoint to the link's Missed.
-func (l *Link) countNested(h hook.Hook) error {
+// countNestedEvents adds the skipped events of a tracepoint to the link's Missed.
+func (l *Link) countNestedEvents(h hook.Hook) (err error) {
 	if l.nestedCounter == nil {
-		program, err := l.loadNestedCounter()
-		if err != nil {
+		if l.nestedCounter, err = l.loadNestedCounter(nil); err != nil {
 			return err
 		}
-		l.nestedCounter = program
 	}
-	made, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: h.Name, Program: l.nestedCounter})
+	return l.attachCompanion(h.Name, l.nestedCounter)
+}
+
+// countNestedSamples adds the skipped samples of all the clocks that run a program.
+func (l *Link) countNestedSamples(program *ebpf.Program) error {
+	if l.nestedSamplesOf == program {
+		return nil
+	}
+	known, err := l.attacher.internals()
+	if err != nil || known.timerToProgram == nil {
+		return errors.Join(err, errNotCounted)
+	}
+	info, err := program.Info()
+	if err != nil {
+		return err
+	}
+	id, _ := info.ID()
+	// For any other timer, the reads fail or find something else.
+	test := asm.Instructions{asm.LoadMem(asm.R3, asm.R6, 0, asm.DWord)}
+	for _, offset := range known.timerToProgram {
+		test = append(test,
+			asm.Add.Imm(asm.R3, offset),
+			asm.Mov.Reg(asm.R1, asm.RFP),
+			asm.Add.Imm(asm.R1, -8),
+			asm.Mov.Imm(asm.R2, 8),
+			asm.FnProbeReadKernel.Call(),
+			asm.JNE.Imm(asm.R0, 0, notNested),
+			asm.LoadMem(asm.R3, asm.RFP, -8, asm.DWord),
+		)
+	}
+	counter, err := l.loadNestedCounter(append(test, asm.JNE.Imm32(asm.R3, int32(id), notNested)))
 	if err == nil {
-		l.hold(made)
+		err = l.attachCompanion("hrtimer_expire_entry", counter)
+	}
+	if err == nil {
+		l.nestedSamplesOf = program
 	}
 	return err
 }
 
-func (l *Link) loadNestedCounter() (*ebpf.Program, error) {
-	spec, err := l.attacher.types.Running()
+const notNested = "not nested"
+
+// loadNestedCounter counts the events that come inside another program, unless
+// test, which has their arguments in R6, jumps to notNested.
+func (l *Link) loadNestedCounter(test asm.Instructions) (*ebpf.Program, error) {
+	known, err := l.attacher.internals()
+	if err != nil || known.programActive == 0 {
+		return nil, errors.Join(err, errNotCounted)
+	}
+	count, err := l.countMiss()
 	if err != nil {
 		return nil, err
 	}
-	var active *btf.Var
-	if err := spec.Graph().TypeByName("bpf_prog_active", &active); err != nil {
-		return nil, err
-	}
-	id, idErr := spec.Graph().TypeID(active)
-	count, err := l.countMiss()
-	if err = errors.Join(idErr, err); err != nil {
-		return nil, err
-	}
-	const pseudoBTFID = 3 // the address of the kernel's variable with this type id
+	const pseudoBTFID = 3 // the address of the kernel's variable with this type ID
 	return l.loadCompanion("bpfsh_nested", hook.RawTracepoint, ebpf.AttachNone, slices.Concat(
 		asm.Instructions{
-			{OpCode: asm.LoadImmOp(asm.DWord), Dst: asm.R1, Src: pseudoBTFID, Constant: int64(id)},
+			asm.Mov.Reg(asm.R6, asm.R1),
+			{OpCode: asm.LoadImmOp(asm.DWord), Dst: asm.R1, Src: pseudoBTFID, Constant: int64(known.programActive)},
 			asm.FnThisCpuPtr.Call(),
 			asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
-			asm.JEq.Imm(asm.R0, 0, "done"),
+			asm.JEq.Imm(asm.R0, 0, notNested),
 		},
-		count,
-		asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol("done"), asm.Return()},
+		test, count,
+		asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(notNested), asm.Return()},
 	))
+}
+
+func (l *Link) attachCompanion(event string, program *ebpf.Program) error {
+	made, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: event, Program: program})
+	if err == nil {
+		l.hold(made)
+	}
+	return err
 }

@@ -118,7 +118,6 @@ func (samplers) attach(link *Link, s site, program *ebpf.Program) error {
 	if err != nil {
 		return explain(err, s.Hook)
 	}
-	link.blind = true // a sample that falls inside another program is dropped without a trace
 	events := &sampling{site: s, event: event, program: own, onCPU: map[int]probe{}}
 	p := link.hold(events)
 	p.missed = events.missed
@@ -130,5 +129,15 @@ func (samplers) attach(link *Link, s site, program *ebpf.Program) error {
 	default: // a sandbox forbids netlink
 		link.MissesLaterCPUs = true
 	}
-	return events.coverCPUs()
+	if err := events.coverCPUs(); err != nil {
+		return err
+	}
+	// Only a clock's samples pass a raw tracepoint on their way.
+	if !event.IsClock() {
+		link.blind = true
+	} else if err := link.countNestedSamples(program); err != nil {
+		link.blind = true
+		return onlyExhaustion(err)
+	}
+	return nil
 }

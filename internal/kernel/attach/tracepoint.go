@@ -95,7 +95,7 @@ func (tracepoints) attach(link *Link, s site, program *ebpf.Program) error {
 	// A system call's tracepoint has no raw twin of its own. Only preemption puts one inside a probe.
 	if s.Scope == "syscalls" {
 		link.blind = true
-	} else if err := link.countNested(s.Hook); err != nil {
+	} else if err := link.countNestedEvents(s.Hook); err != nil {
 		link.blind = true
 		return onlyExhaustion(err)
 	}
