@@ -44,6 +44,7 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	if err := call.Unpack(&where, &code, &process, &group); err != nil {
 		return nil, err
 	}
+	noteCgroup(call.State, group.Cgroup)
 	if code == nil {
 		section, ok := sectionOf(where)
 		if !ok {

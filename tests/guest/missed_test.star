@@ -56,8 +56,9 @@ def test_samples_inside_a_probe_are_counted():
     attach("tracepoint:syscalls:sys_enter_getuid", slow, pid = work.pid)
     start = nsecs()
     link = attach("profile:hz:99", lambda ctx: samples.add(), pid = work.pid)
+    everyone = attach("profile:hz:99", lambda ctx: None)
     other = attach("profile:hz:99", lambda ctx: None, pid = idle.pid)
-    while link.missed < 5:
+    while link.missed < 5 or everyone.missed < 5:
         work.run(100)
     link.detach()
     assert.le(samples.total() + link.missed, len(kernel.cpus) * (nsecs() - start) * 99 // 1000000000)

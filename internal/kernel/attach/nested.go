@@ -2,6 +2,7 @@ package attach
 
 import (
 	"errors"
+	"os"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -9,6 +10,7 @@ import (
 	"github.com/cilium/ebpf/link"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
 
 // The kernel skips the programs of tracepoints and perf events while its per-CPU
@@ -40,8 +42,13 @@ func (l *Link) countNestedSamples(program *ebpf.Program) error {
 		return err
 	}
 	id, _ := info.ID()
+	const readTimer = "read the timer"
+	test, err := l.passOverSelf(readTimer)
+	if err != nil {
+		return err
+	}
 	// For any other timer, the reads fail or find something else.
-	test := asm.Instructions{asm.LoadMem(asm.R3, asm.R6, 0, asm.DWord)}
+	test = append(test, asm.LoadMem(asm.R3, asm.R6, 0, asm.DWord).WithSymbol(readTimer))
 	for _, offset := range known.timerToProgram {
 		test = append(test,
 			asm.Add.Imm(asm.R3, offset),
@@ -61,6 +68,19 @@ func (l *Link) countNestedSamples(program *ebpf.Program) error {
 		l.nestedSamplesOf = program
 	}
 	return err
+}
+
+// passOverSelf jumps to notNested in bpfsh's own process, unless the link is for
+// one process. Reading a map keeps programs out too, and that is no loss to a profile.
+func (l *Link) passOverSelf(other string) (asm.Instructions, error) {
+	if l.process != nil {
+		return nil, nil
+	}
+	self, err := pidns.Find(os.Getpid())
+	if err != nil {
+		return nil, err
+	}
+	return append((&Filter{process: self}).processTests(other), asm.Ja.Label(notNested)), nil
 }
 
 const notNested = "not nested"
