@@ -3,6 +3,7 @@ package script
 import (
 	"io"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"time"
 	"weak"
@@ -60,10 +61,10 @@ const (
 	fewestBetweenCollections = 8
 	// longWait is after how long a wait makes time for a collection.
 	longWait = time.Second
-	// A collection that is slow, as over a heap of gigabytes, is followed by a
-	// rest of so many times its length.
-	slowCollection = 200 * time.Millisecond
-	restFactor     = 4
+	// A collection that has to scan a large heap is followed by a rest of so
+	// many times its length.
+	largeHeap  = 64 << 20
+	restFactor = 4
 )
 
 type collector struct {
@@ -85,8 +86,9 @@ func (s *State) ReleaseUnheld() {
 		return
 	}
 	s.collect()
-	if took := time.Since(start); took > slowCollection {
-		c.restsUntil = time.Now().Add(restFactor * took)
+	scanned := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
+	if metrics.Read(scanned); scanned[0].Value.Uint64() > largeHeap {
+		c.restsUntil = time.Now().Add(restFactor * time.Since(start))
 	}
 	c.survivors = s.releaseCollected()
 	_ = s.Flush() // a failure is kept for the next write
