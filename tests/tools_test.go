@@ -46,6 +46,7 @@ var toolChecks = []struct {
 	{"32-bit", true, check32BitProgram},
 	{"io_uring-paths", true, checkRingPaths},
 	{"io_uring-sockets", true, checkRingSockets},
+	{"io_uring-quiet-accept", true, checkQuietAccept},
 	{"io_uring-files", false, checkRingFiles},
 }
 
@@ -194,7 +195,7 @@ func (rows toolRows) through(part string) toolRows {
 }
 
 func checkProfile(t *testing.T) {
-	folded := filepath.Join(t.TempDir(), "cpu.folded")
+	folded := filepath.Join(vmtest.OutputDir(t), "cpu.folded")
 	rows := traceWorkload(t, "profile --top 0 --output "+folded, "spin")
 	if rows.through("tests.spinWorkload").sum("samples") == 0 {
 		t.Errorf("no sample in the loop:\n%s", rows)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -135,6 +136,23 @@ func checkRingSockets(t *testing.T) {
 	}
 	pid, finish := startPaused(t, "ring server")
 	watch(t, fmt.Sprint("tcpaccept --pid ", pid), finish).expect(t, 3).expect(t, 3, "pid", strconv.Itoa(pid))
+}
+
+// ringQuietAcceptWorkload accepts a connection and gets no completion for it.
+func ringQuietAcceptWorkload() {
+	r := newRing(0)
+	listener, connect := listenAnywhere()
+	r.do(connect(0))
+	r.submit(ringRequest{opcode: opAccept, flags: sqeSkipSuccess | sqeLink, fd: listener, slot: 1}, ringRequest{opcode: opNop})
+	r.next()
+}
+
+func checkQuietAccept(t *testing.T) {
+	stdout, stderr := runTool(t, "tcpaccept --json", workload("ring quiet accept"), 0)
+	shown, counted := len(parseJSONLines(t, stdout)), strings.Count(stderr, "warning: 1 io_uring requests are left out")
+	if shown+counted != 1 || inGuest() && shown != 1 {
+		t.Errorf("want it shown, or counted where there are no kprobes:\n%s%s", stdout, stderr)
+	}
 }
 
 // ringFilesWorkload has, in each place, 2 opens, 2 reads, 2 writes and an fsync.

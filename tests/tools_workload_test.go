@@ -52,15 +52,16 @@ var toolWorkloads = map[string]func(){
 	"hog":        func() { renameThread("hog"); touchPages(1 << 16) },
 	"touch":      func() { touchPages(touchedPages) },
 
-	"stop":          stopWorkload,
-	"ring paths":    ringPathsWorkload,
-	"ring sockets":  ringSocketsWorkload,
-	"ring server":   ringServerWorkload,
-	"ring files":    ringFilesWorkload,
-	"other files":   otherFilesWorkload,
-	"interrupted":   interruptedWorkload,
-	"refused opens": refusedOpensWorkload,
-	"large write":   largeWriteWorkload,
+	"stop":              stopWorkload,
+	"ring paths":        ringPathsWorkload,
+	"ring sockets":      ringSocketsWorkload,
+	"ring server":       ringServerWorkload,
+	"ring quiet accept": ringQuietAcceptWorkload,
+	"ring files":        ringFilesWorkload,
+	"other files":       otherFilesWorkload,
+	"interrupted":       interruptedWorkload,
+	"refused opens":     refusedOpensWorkload,
+	"large write":       largeWriteWorkload,
 }
 
 // During init, the goroutine stays on the process's first thread.

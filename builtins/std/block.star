@@ -1,7 +1,7 @@
 """Follows block requests from the task that submits them to their completion."""
 
 load("@bpfsh/task.star", "program_comm", "task_key")
-load("@bpfsh/tool.star", "usage")
+load("@bpfsh/tool.star", "has_kprobe", "usage")
 
 _OPERATIONS = {0: "read", 1: "write", 2: "flush", 3: "discard", 5: "erase", 9: "zero", 34: "driver", 35: "driver"}
 _MOST_BIOS = 4096
@@ -97,7 +97,7 @@ def _origin_finder(tool):
         if unknown.total():
             warn("%d requests that io.max held back have no known task; finding it needs kprobes" % unknown.total())
 
-    followed = kernel.has("kprobe:__blk_throtl_bio") and kernel.has("kprobe:submit_bio_noacct_nocheck")
+    followed = has_kprobe("__blk_throtl_bio") and has_kprobe("submit_bio_noacct_nocheck")
     if followed:
         _follow_held_bios(tool, origin_of, releasing)
     tool.on_finish(warn_of_unknown)

@@ -2,6 +2,7 @@
 
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start")
 load("@bpfsh/task.star", "each_process", "file_of", "program_comm")
+load("@bpfsh/tool.star", "has_kprobe")
 load("@bpfsh/uring.star", "OP", "on_accept_request", "on_request_file")
 
 _AF_INET, _AF_INET6 = 2, 10
@@ -59,7 +60,7 @@ def on_accept(tool, accepted):
             accepted(sk, task)
 
     # A return probe would miss the accept that a server was already waiting in.
-    if kernel.has("kprobe:security_sock_graft"):
+    if has_kprobe("security_sock_graft"):
         tool.attach("kprobe:security_sock_graft", lambda ctx: report(_first_subflow(ctx.sk), current.task))
     else:
         on_call_return(tool, ["accept", "accept4"], lambda call: report(socket_of(call.ret), current.task))

@@ -14,13 +14,12 @@ def path_reader():
 
     def read(pointer):
         cpu, at = current.cpu, cast(0, btf.u64)
-        whole = str(pointer, _PATH_MAX - 1) if pointer else ""
-        if len(whole) > _SHORT:
+        if pointer and _is_long(cast(pointer, btf.u64)):
             at = cast(nsecs(), btf.u64)
-            long_paths[cpu, at] = whole
-            if (cpu, at) in long_paths:
-                return struct(short = "", cpu = cpu, at = at)
-        return struct(short = str(pointer, _SHORT) if whole else "", cpu = cpu, at = cast(0, btf.u64))
+            long_paths[cpu, at] = str(pointer, _PATH_MAX - 1)
+            if (cpu, at) not in long_paths:
+                at = cast(0, btf.u64)
+        return struct(short = str(pointer, _SHORT) if pointer and not at else "", cpu = cpu, at = at)
 
     def discard(path):
         if path.at:
@@ -30,3 +29,11 @@ def path_reader():
         return long_paths.pop((path.cpu, path.at)) if path.at else path.short
 
     return struct(read = read, discard = discard, text = text)
+
+def _is_long(address):
+    """The kernel measures a string in far fewer instructions than `len` takes."""
+    size = _SHORT + 2
+    room = bpf.buffer(btf.string(size))
+    if address >> 63:
+        return bpf.probe_read_kernel_str(room, size, address) == size
+    return bpf.probe_read_user_str(room, size, address) == size

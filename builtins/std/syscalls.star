@@ -27,8 +27,7 @@ _SOCKET_CALLS = dict(enumerate("""
 
 def call_id(regs):
     """In a probe, an int for the system call that the current task is making with these registers."""
-    number = (regs.orig_ax if _X86 else regs.syscallno) & _LOW_HALF
-    return number | _COMPAT if _is_32_bit() else number
+    return _number(regs) | (_COMPAT if _is_32_bit() else 0)
 
 def call_name(id):
     """In the script, the name of what `call_id` gave, or else its number as text."""
@@ -56,14 +55,14 @@ def call_ids(calls):
 
 def on_call_start(tool, calls, probe):
     """Calls `probe(call)` as a chosen task enters one of these system calls. `call.name` says which."""
-    tool.attach("rawtracepoint:sys_enter", _dispatcher(calls, probe, lambda ctx: 0))
+    _on_calls(tool, "rawtracepoint:sys_enter", calls, probe, lambda ctx: 0)
 
 def on_call_return(tool, calls, probe):
     """The same as the call returns `call.ret`, even if seccomp refused it.
 
     By then the kernel has paged in what the arguments point to.
     """
-    tool.attach("rawtracepoint:sys_exit", _dispatcher(calls, probe, call_result))
+    _on_calls(tool, "rawtracepoint:sys_exit", calls, probe, call_result)
 
 def argument(call, index):
     """In a probe, one of a call's arguments, as an unsigned word."""
@@ -87,7 +86,7 @@ def call_result(ctx):
         return -names.errno.ENOSYS
     return ctx.ret
 
-def _dispatcher(calls, probe, result):
+def _on_calls(tool, hook, calls, probe, result):
     wanted = call_ids(calls)
     packed = {number: name for number, name in _SOCKET_CALLS.items() if name in calls}
     socketcall = call_ids(["socketcall"]) if packed else {}
@@ -102,7 +101,12 @@ def _dispatcher(calls, probe, result):
             return
         probe(struct(name = name, regs = ctx.regs, socketcall = bool(socketcall) and id in socketcall, ret = result(ctx)))
 
-    return dispatch
+    # This runs for every system call, so most must end at the first test.
+    numbers = [id & _LOW_HALF for id in wanted | socketcall]
+    tool.attach(hook, dispatch, when = lambda ctx: _number(ctx.regs) in numbers)
+
+def _number(regs):
+    return (regs.orig_ax if _X86 else regs.syscallno) & _LOW_HALF
 
 def _is_32_bit():
     """x86 marks the call with TS_COMPAT, and arm64 the task with TIF_32BIT."""

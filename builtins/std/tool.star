@@ -15,6 +15,10 @@ def micros(ns):
     """Nanoseconds to the nearest microsecond, so that sums and means are not biased."""
     return (ns + 500) // 1000
 
+def has_kprobe(function):
+    """Whether a kernel function can take a kprobe. Asking `kernel.has` about one lists them all, which is slow."""
+    return kernel.has("kprobe") and "func " + function in btf.kernel
+
 def setup(own_cgroup = False, **more_flags):
     """Parses the common flags and the tool's own, and holds the command, if any, until `.run()`.
 
@@ -96,9 +100,14 @@ def _scope(pid, group, child):
         """In a probe, whether the flags choose a task, which need not be the current one."""
         return running.value and (not pid or pid_of(task) == pid) and (not group or under_cgroup(task, group)) and in_command(task)
 
-    def attach_chosen(hook, probe):
-        """Attaches a probe that runs only while the current task is a chosen one."""
-        return attach(hook, lambda ctx: probe(ctx) if running.value and in_command(current.task) else None, pid = pid, cgroup = group)
+    def attach_chosen(hook, probe, when = lambda ctx: True):
+        """Attaches a probe that runs only while the current task is a chosen one. `when` is a cheap test that comes first."""
+
+        def guarded(ctx):
+            if running.value and when(ctx) and in_command(current.task):
+                probe(ctx)
+
+        return attach(hook, guarded, pid = pid, cgroup = group)
 
     def per_task(value = None, max_entries = _MOST_TASKS):
         """A map by `task_key(task)`, whose entries go when their tasks do."""

@@ -2,6 +2,7 @@
 
 load("@bpfsh/paths.star", "PATH")
 load("@bpfsh/task.star", "file_of", "program_comm")
+load("@bpfsh/tool.star", "has_kprobe")
 
 OP = struct(
     WRITEV = 2,
@@ -22,6 +23,7 @@ OP = struct(
 _MOST_REQUESTS = 65536
 _NO_PREALLOC = 1
 _ANY_SLOT = 0xffffffff
+_SQE_FIXED_FILE, _SQE_SKIP_SUCCESS = 1, 1 << 6  # a request's flags begin with those that it was submitted with
 _CQE_F_BUFFER, _CQE_F_MORE = 1, 2
 
 def on_path_request(tool, opcodes, paths, done):
@@ -34,8 +36,8 @@ def on_path_request(tool, opcodes, paths, done):
         return
     pending = _pending_requests(tool, {"name": btf.u64, "path": PATH, "flags": btf.u64, "slot": btf.u32})
     by_name = _table(btf.u64, btf.u64)
-    functions = ["fexit:io_statx" if op == OP.STATX else "fexit:io_openat2" for op in opcodes]
-    has_fexit = all([kernel.has(hook) for hook in functions])
+    functions = set(["io_statx" if op == OP.STATX else "io_openat2" for op in opcodes])
+    has_fexit = all(["func " + name in btf.kernel for name in functions]) and kernel.has("fexit")
 
     def on_submit(req):
         if req.opcode not in opcodes or not tool.chosen(current.task):
@@ -78,9 +80,10 @@ def on_path_request(tool, opcodes, paths, done):
 
     # A completion is not traced if the program asked to skip it, or if it finds the ring full.
     if has_fexit:
-        attach(list(set(functions)), on_return)
+        attach(["fexit:" + name for name in functions], on_return)
     else:
-        attach("rawtracepoint:kmem_cache_free", on_free)
+        frees = attach("rawtracepoint:kmem_cache_free", on_free)
+        tool.on_finish(lambda: _dismiss_missed(frees))
     attach("rawtracepoint:io_uring_complete", lambda ctx: finish(ctx.req, _completion(ctx).res))
     attach("rawtracepoint:io_uring_fail_link", lambda ctx: finish(ctx.link, -names.errno.ECANCELED))
     attach("rawtracepoint:io_uring_req_failed", on_refusal)
@@ -142,7 +145,7 @@ def on_request_file(tool, opcodes, probe):
         req = ctx.req
         if req.opcode not in opcodes:
             return
-        if not _has_flag(req, "FIXED_FILE"):
+        if not req.flags & _SQE_FIXED_FILE:
             probe(file_of(current.task, req.cqe.fd))
         elif req.cqe.fd >= 0 and req.cqe.fd < _slot_count(req.ctx):
             probe(_file_in_slot(req.ctx, req.cqe.fd))
@@ -166,7 +169,7 @@ def on_request_start(tool, functions, probe):
 
     attach("rawtracepoint:" + _submit_event(), lambda ctx: begun.pop(ctx.arg0))
     attach("rawtracepoint:io_uring_complete", lambda ctx: begun.pop(ctx.arg1))
-    tool.attach([hook for hook in ["kprobe:" + name for name in functions] if kernel.has(hook)], on_issue)
+    tool.attach(["kprobe:" + name for name in functions if has_kprobe(name)], on_issue)
 
 def _pending_requests(tool, members):
     """Holds submitted requests by address, and warns of those that ended unseen."""
@@ -175,7 +178,7 @@ def _pending_requests(tool, members):
     unseen = maps.counter()
 
     def add(req, task, **fields):
-        quiet = _has_flag(req, "CQE_SKIP")
+        quiet = bool(req.flags & _SQE_SKIP_SUCCESS)
         requests[_address(req)] = struct(pid = tool.pid_of(task), comm = program_comm(task), quiet = quiet, **fields)
 
     def on_submit(probe):
@@ -202,6 +205,11 @@ def _can_follow(tool, opcodes):
 
 def _submit_event():
     return "io_uring_submit_req" if "btf_trace_io_uring_submit_req" in btf.kernel else "io_uring_submit_sqe"
+
+def _dismiss_missed(link):
+    """It misses only what interrupts free, which is never a path. A count that has been read gives no warning."""
+    link.detach()
+    return link.missed
 
 def _warn_of(count):
     if count:

@@ -6,7 +6,7 @@ A call that copies between two files, such as sendfile, is a read and a write.
 
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start", "pointer_at")
 load("@bpfsh/task.star", "file_of", "task_key")
-load("@bpfsh/tool.star", "setup")
+load("@bpfsh/tool.star", "has_kprobe", "setup")
 load("@bpfsh/uring.star", "OP", "on_request_start")
 
 tool = setup(interval = (1.0, "print every this many seconds"))
@@ -88,8 +88,8 @@ def on_aio_submit(call):
         if command in AIO_COMMANDS:
             hits[AIO_COMMANDS[command]] += 1
 
-def attach_present(hooks, probe):
-    hooks = [hook for hook in hooks if kernel.has(hook)]
+def attach_present(functions, probe):
+    hooks = ["kprobe:" + name for name in functions if has_kprobe(name)]
     if hooks:
         tool.attach(hooks, probe)
 
@@ -98,6 +98,6 @@ tool.attach("kprobe:vfs_open", on_vfs_open)
 on_call_start(tool, [name for calls in CALLS.values() for name in calls], on_call)
 on_call_return(tool, ["io_submit"], on_aio_submit)
 on_request_start(tool, [name for functions in REQUESTS.values() for name in functions], on_request)
-attach_present(["kprobe:io_req_post_cqe"], on_further_result)
-attach_present(["kprobe:io_openat2", "kprobe:io_openat", "kprobe:io_unlinkat", "kprobe:io_renameat", "kprobe:io_mkdirat"], on_path_request)
+attach_present(["io_req_post_cqe"], on_further_result)
+attach_present(["io_openat2", "io_openat", "io_unlinkat", "io_renameat", "io_mkdirat"], on_path_request)
 tool.run(report)
