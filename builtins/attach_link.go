@@ -121,8 +121,8 @@ func init() {
 		}
 		return starlark.NewList(programs), nil
 	})
-	attr("missed", "How many events the kernel did not run the probe for, whichever process caused them. "+
-		"None where it counted none but does not count them all, as for perf events.", func(l *linkValue) (starlark.Value, error) {
+	attr("missed", "How many events the kernel did not run the probe for, such as throttled samples and 32-bit system calls. "+
+		"None where it counted none but cannot count them all, as for hardware events.", func(l *linkValue) (starlark.Value, error) {
 		missed, complete := l.link.Missed()
 		if l.missedSeen = missed; missed == 0 && !complete {
 			return starlark.None, nil

@@ -210,7 +210,6 @@ def on_write(ctx):
 
 attach("tracepoint:syscalls:sys_enter_write", on_write)
 attach("kprobe:vfs_write", lambda ctx: calls.add(1 if ctx.count == 7 and current.comm == "dd" else 0))
-attach("profile:hz:10", lambda ctx: 0)
 clock, elsewhere = perf.open("cpu-clock"), perf.open("cpu-clock", cpus = [0])
 write_there()
 set_online(0)
@@ -224,7 +223,7 @@ assert.eq((counts.total(), calls.total(), len(ring.read()), len(buffers.read()) 
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	for _, loss := range []string{"link takes no samples", "counter counts nothing", "perf stream loses every record"} {
+	for _, loss := range []string{"counter counts nothing", "perf stream loses every record"} {
 		if strings.Count(string(output), loss+" on CPU") != 1 {
 			t.Errorf("want one warning that this %s:\n%s", loss, output)
 		}
