@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"slices"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
@@ -19,6 +20,7 @@ type guard func(starlark.Value) (starlark.Value, error)
 
 const (
 	operandGuard   = hidden + "operand"
+	scaledGuard    = hidden + "scaled"
 	printableGuard = hidden + "printable"
 	keyGuard       = hidden + "key"
 	receiverGuard  = hidden + "receiver"
@@ -26,6 +28,7 @@ const (
 
 var guards = map[string]guard{
 	operandGuard:   func(x starlark.Value) (starlark.Value, error) { return operand{x}, nil },
+	scaledGuard:    scaledOperand,
 	printableGuard: func(x starlark.Value) (starlark.Value, error) { return x, render.CheckPrintable(x) },
 	keyGuard:       func(x starlark.Value) (starlark.Value, error) { return x, render.CheckHashable(x) },
 	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return guardMethods(x), nil },
@@ -43,6 +46,14 @@ func (g guard) Binary(_ syntax.Token, x starlark.Value, _ starlark.Side) (starla
 
 // An operand stands in for one side of * or %, so that it can look at both.
 type operand struct{ starlark.Value }
+
+// scaledOperand is for the x of `x * 1000`, which needs no stand-in if it is an int.
+func scaledOperand(x starlark.Value) (starlark.Value, error) {
+	if _, ok := x.(starlark.Int); ok {
+		return x, nil
+	}
+	return operand{x}, nil
+}
 
 func (o operand) Binary(op syntax.Token, other starlark.Value, side starlark.Side) (starlark.Value, error) {
 	x, y := o.Value, other
@@ -90,8 +101,14 @@ func insertGuards(file *syntax.File) (undo func()) {
 		pos   syntax.Position
 	}
 	var sites []site
+	var covered syntax.Node // a method whose call is guarded, which comes just before it in the walk
 	syntax.Walk(file, func(node syntax.Node) bool {
-		if slot, guard, pos := guardFor(node); slot != nil {
+		if call, ok := node.(*syntax.CallExpr); ok && passesKey(call) {
+			// For calls as common as d.get(k), this costs less than a stand-in for d.
+			if covered = call.Fn; mayBeTuple(call.Args[0]) {
+				sites = append(sites, site{&call.Args[0], keyGuard, call.Lparen})
+			}
+		} else if slot, guard, pos := guardFor(node); slot != nil && node != covered {
 			sites = append(sites, site{slot, guard, pos})
 		}
 		return true
@@ -106,14 +123,31 @@ func insertGuards(file *syntax.File) (undo func()) {
 	}
 }
 
+// passesKey reports whether call gives one of the keyMethods a plain first argument.
+func passesKey(call *syntax.CallExpr) bool {
+	method, ok := call.Fn.(*syntax.DotExpr)
+	if !ok || len(call.Args) == 0 || !slices.Contains(keyMethods, method.Name.Name) {
+		return false
+	}
+	switch first := call.Args[0].(type) {
+	case *syntax.UnaryExpr: // as *args is
+		return false
+	case *syntax.BinaryExpr:
+		return first.Op != syntax.EQ
+	}
+	return true
+}
+
 // guardFor returns the operand of node that needs a guard, if one does.
 func guardFor(node syntax.Node) (slot *syntax.Expr, guard string, pos syntax.Position) {
 	switch node := node.(type) {
 	case *syntax.BinaryExpr:
 		switch {
+		case node.Op == syntax.STAR && isNumber(node.Y):
+			return &node.X, scaledGuard, node.OpPos
 		case node.Op == syntax.STAR, node.Op == syntax.PERCENT && !isScalar(node.Y):
 			return &node.X, operandGuard, node.OpPos
-		case (node.Op == syntax.IN || node.Op == syntax.NOT_IN) && !isScalar(node.X):
+		case (node.Op == syntax.IN || node.Op == syntax.NOT_IN) && mayBeTuple(node.X):
 			return &node.X, keyGuard, node.OpPos
 		}
 	case *syntax.AssignStmt:
@@ -124,11 +158,11 @@ func guardFor(node syntax.Node) (slot *syntax.Expr, guard string, pos syntax.Pos
 			return &node.RHS, printableGuard, node.OpPos
 		}
 	case *syntax.IndexExpr:
-		if !isScalar(node.Y) {
+		if mayBeTuple(node.Y) {
 			return &node.Y, keyGuard, node.Lbrack
 		}
 	case *syntax.DictEntry:
-		if !isScalar(node.Key) {
+		if mayBeTuple(node.Key) {
 			return &node.Key, keyGuard, node.Colon
 		}
 	case *syntax.DotExpr:
@@ -146,4 +180,17 @@ func isScalar(expr syntax.Expr) bool {
 		return true
 	}
 	return false
+}
+
+func isNumber(expr syntax.Expr) bool {
+	literal, ok := expr.(*syntax.Literal)
+	return ok && (literal.Token == syntax.INT || literal.Token == syntax.FLOAT)
+}
+
+// mayBeTuple reports whether expr may give a tuple or a struct, the values whose hash recurses.
+func mayBeTuple(expr syntax.Expr) bool {
+	if binary, ok := expr.(*syntax.BinaryExpr); ok {
+		return slices.Contains([]syntax.Token{syntax.PLUS, syntax.STAR, syntax.AND, syntax.OR}, binary.Op)
+	}
+	return !isScalar(expr)
 }

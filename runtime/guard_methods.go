@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -15,6 +16,9 @@ import (
 // A check refuses a call that would exhaust the memory or the stack. It leaves
 // wrong arguments for the method itself to report.
 type check func(receiver starlark.Value, args starlark.Tuple, kwargs []starlark.Tuple) error
+
+// keyMethods hash their first argument.
+var keyMethods = []string{"get", "pop", "setdefault", "add", "remove", "discard"}
 
 // methodCheck returns the check for one of Starlark's own methods, or nil.
 func methodCheck(name string) check {
@@ -31,10 +35,11 @@ func methodCheck(name string) check {
 		return func(text starlark.Value, _ starlark.Tuple, _ []starlark.Tuple) error {
 			return checkSplit(text, starlark.Tuple{starlark.String("\n")}, nil)
 		}
-	case "get", "pop", "setdefault", "add", "remove", "discard":
-		return checkKey
 	case "update", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset":
 		return checkKeys
+	}
+	if slices.Contains(keyMethods, name) {
+		return checkKey
 	}
 	return nil
 }
@@ -52,19 +57,17 @@ type receiver struct{ starlark.HasAttrs }
 
 func (r receiver) Attr(name string) (starlark.Value, error) {
 	value, err := r.HasAttrs.Attr(name)
-	if method, ok := value.(*starlark.Builtin); ok && methodCheck(name) != nil {
-		return checkedMethod{method}, nil
+	method, ok := value.(*starlark.Builtin)
+	check := methodCheck(name)
+	if !ok || check == nil {
+		return value, err
 	}
-	return value, err
-}
-
-type checkedMethod struct{ *starlark.Builtin }
-
-func (m checkedMethod) CallInternal(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-	if err := methodCheck(m.Name())(m.Receiver(), args, kwargs); err != nil {
-		return nil, fmt.Errorf("%s: %w", m.Name(), err)
-	}
-	return m.Builtin.CallInternal(thread, args, kwargs)
+	return starlark.NewBuiltin(name, func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+		if err := check(r.HasAttrs, args, kwargs); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return method.CallInternal(thread, args, kwargs)
+	}).BindReceiver(r.HasAttrs), nil
 }
 
 func checkKey(_ starlark.Value, args starlark.Tuple, _ []starlark.Tuple) error {

@@ -40,8 +40,7 @@ func PrintedSize(values ...starlark.Value) (uint64, error) {
 
 // CheckHashable is CheckPrintable for the Hash method.
 func CheckHashable(value starlark.Value) error {
-	switch value.(type) {
-	case starlark.Int, starlark.String:
+	if tuple, ok := value.(starlark.Tuple); !mayNest(value) || ok && !slices.ContainsFunc(tuple, mayNest) {
 		return nil
 	}
 	w := walk{hashing: true}
@@ -51,9 +50,21 @@ func CheckHashable(value starlark.Value) error {
 	return nil
 }
 
+// mayNest is false for the commonest keys, which then need no walk.
+func mayNest(value starlark.Value) bool {
+	switch value.(type) {
+	case starlark.Int, starlark.String:
+		return false
+	}
+	return true
+}
+
 // CheckDepth refuses a value that is too deep for any recursion over it, such as
 // that of a message which shows it.
 func CheckDepth(value starlark.Value) error {
+	if !mayNest(value) {
+		return nil
+	}
 	var w walk
 	if err := w.visit(value, 0); errors.Is(err, errTooDeep) {
 		return fmt.Errorf("%w to use", err)
