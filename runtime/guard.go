@@ -7,7 +7,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/memory"
+	"github.com/bpfsh/bpfsh/internal/bounded"
 	"github.com/bpfsh/bpfsh/internal/render"
 )
 
@@ -23,6 +23,7 @@ const (
 	scaledGuard    = hidden + "scaled"
 	printableGuard = hidden + "printable"
 	keyGuard       = hidden + "key"
+	indexGuard     = hidden + "index"
 	receiverGuard  = hidden + "receiver"
 )
 
@@ -31,7 +32,8 @@ var guards = map[string]guard{
 	scaledGuard:    scaledOperand,
 	printableGuard: func(x starlark.Value) (starlark.Value, error) { return x, render.CheckPrintable(x) },
 	keyGuard:       func(x starlark.Value) (starlark.Value, error) { return x, render.CheckHashable(x) },
-	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return guardMethods(x), nil },
+	indexGuard:     checkIndex,
+	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return bounded.Methods(x), nil },
 }
 
 func (guard) String() string        { return "<guard>" }
@@ -42,6 +44,14 @@ func (guard) Hash() (uint32, error) { return 0, fmt.Errorf("unhashable type: gua
 
 func (g guard) Binary(_ syntax.Token, x starlark.Value, _ starlark.Side) (starlark.Value, error) {
 	return g(x)
+}
+
+// checkIndex looks into lists too, as the error for a missing key prints it.
+func checkIndex(x starlark.Value) (starlark.Value, error) {
+	if err := render.CheckHashable(x); err != nil {
+		return nil, err
+	}
+	return x, render.CheckDepth(x)
 }
 
 // An operand stands in for one side of * or %, so that it can look at both.
@@ -56,40 +66,10 @@ func scaledOperand(x starlark.Value) (starlark.Value, error) {
 }
 
 func (o operand) Binary(op syntax.Token, other starlark.Value, side starlark.Side) (starlark.Value, error) {
-	x, y := o.Value, other
 	if side == starlark.Right {
-		x, y = y, x
+		return bounded.Binary(op, other, o.Value)
 	}
-	var err error
-	if op == syntax.STAR {
-		err = checkRepeat(x, y)
-	} else if format, ok := x.(starlark.String); ok {
-		err = checkInterpolation(string(format), y)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return starlark.Binary(op, x, y)
-}
-
-func checkRepeat(sequence, count starlark.Value) error {
-	if _, swapped := sequence.(starlark.Int); swapped {
-		sequence, count = count, sequence
-	}
-	itemSize := 1
-	switch sequence.(type) {
-	case starlark.String, starlark.Bytes:
-	case *starlark.List, starlark.Tuple:
-		itemSize = valueSize
-	default:
-		return nil
-	}
-	if n, ok := count.(starlark.Int); ok {
-		if times, ok := n.Uint64(); ok {
-			return memory.Check(times, uint64(starlark.Len(sequence)*itemSize))
-		}
-	}
-	return nil
+	return bounded.Binary(op, o.Value, other)
 }
 
 // insertGuards rewrites file until undo is called. The probe compiler must see
@@ -123,10 +103,10 @@ func insertGuards(file *syntax.File) (undo func()) {
 	}
 }
 
-// passesKey reports whether call gives one of the keyMethods a plain first argument.
+// passesKey reports whether call gives a method such as get a plain first argument.
 func passesKey(call *syntax.CallExpr) bool {
 	method, ok := call.Fn.(*syntax.DotExpr)
-	if !ok || len(call.Args) == 0 || !slices.Contains(keyMethods, method.Name.Name) {
+	if !ok || len(call.Args) == 0 || !bounded.TakesKey(method.Name.Name) {
 		return false
 	}
 	switch first := call.Args[0].(type) {
@@ -159,14 +139,14 @@ func guardFor(node syntax.Node) (slot *syntax.Expr, guard string, pos syntax.Pos
 		}
 	case *syntax.IndexExpr:
 		if mayBeTuple(node.Y) {
-			return &node.Y, keyGuard, node.Lbrack
+			return &node.Y, indexGuard, node.Lbrack
 		}
 	case *syntax.DictEntry:
 		if mayBeTuple(node.Key) {
 			return &node.Key, keyGuard, node.Colon
 		}
 	case *syntax.DotExpr:
-		if methodCheck(node.Name.Name) != nil {
+		if bounded.IsChecked(node.Name.Name) {
 			return &node.X, receiverGuard, node.Dot
 		}
 	}

@@ -63,6 +63,7 @@ def format_in_place(x, y): x %= y`)
 			"d[deep]", "d[deep] = 1", "d[1, deep] += 1", "{deep: 1}", "{k: 1 for k in [deep]}", "deep in d", "deep not in s", "d.get(deep)",
 			"d.get(*[deep])", "get = d.get; get(deep)", "d.setdefault(deep)", "d.pop(deep)", "d.update([[deep, 1]])", "dict([(deep, 1)])", "set([deep])", "s.add(deep)", "s.union([], [deep])",
 		},
+		"too deep to use":      {"d[[deep]]"},
 		"too many to be a key": {"d[wide]"},
 	} {
 		for _, step := range steps {

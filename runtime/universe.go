@@ -7,13 +7,11 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"github.com/bpfsh/bpfsh/internal/bounded"
 	"github.com/bpfsh/bpfsh/internal/memory"
 	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
 )
-
-// valueSize is the bytes of one element of a list or tuple.
-const valueSize = 16
 
 // guardedUniverse returns Starlark's own names, with errors in place of the
 // ways in which they would crash the process or never return.
@@ -32,14 +30,14 @@ func guardedUniverse(state *script.State) starlark.StringDict {
 	}
 	guard(func(args starlark.Tuple) error { return render.CheckPrintable(args...) }, "str", "repr", "print", "fail")
 	guard(fits(1), "bytes")
-	guard(fits(valueSize), "list", "tuple", "sorted", "reversed", "set")
-	guard(fits(4*valueSize), "enumerate")
+	guard(fits(bounded.ValueSize), "list", "tuple", "sorted", "reversed", "set")
+	guard(fits(4*bounded.ValueSize), "enumerate")
 	guard(zipFits, "zip")
-	guard(func(args starlark.Tuple) error { return checkKeys(new(starlark.Set), args, nil) }, "set")
-	guard(func(args starlark.Tuple) error { return checkKeys(new(starlark.Dict), args, nil) }, "dict")
+	guard(func(args starlark.Tuple) error { return bounded.CheckKeys(new(starlark.Set), args, nil) }, "set")
+	guard(func(args starlark.Tuple) error { return bounded.CheckKeys(new(starlark.Dict), args, nil) }, "dict")
 	names["getattr"] = starlark.NewBuiltin("getattr", func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 		if len(args) > 0 {
-			args = append(starlark.Tuple{guardMethods(args[0])}, args[1:]...)
+			args = append(starlark.Tuple{bounded.Methods(args[0])}, args[1:]...)
 		}
 		return starlark.Universe["getattr"].(starlark.Callable).CallInternal(thread, args, kwargs)
 	})
@@ -68,7 +66,7 @@ func zipFits(args starlark.Tuple) error {
 	for _, arg := range args {
 		shortest = min(shortest, length(arg))
 	}
-	return memory.Check(shortest, uint64(len(args))*2*valueSize)
+	return memory.Check(shortest, uint64(len(args))*2*bounded.ValueSize)
 }
 
 // length is 0 for a value that does not know its own, but for the views of a string or bytes, which are counted.

@@ -40,7 +40,7 @@ func PrintedSize(values ...starlark.Value) (uint64, error) {
 
 // CheckHashable is CheckPrintable for the Hash method.
 func CheckHashable(value starlark.Value) error {
-	if tuple, ok := value.(starlark.Tuple); !mayNest(value) || ok && !slices.ContainsFunc(tuple, mayNest) {
+	if isFlat(value) {
 		return nil
 	}
 	w := walk{hashing: true}
@@ -50,7 +50,14 @@ func CheckHashable(value starlark.Value) error {
 	return nil
 }
 
-// mayNest is false for the commonest keys, which then need no walk.
+// isFlat is true of the commonest keys and arguments, which then need no walk.
+func isFlat(value starlark.Value) bool {
+	if tuple, ok := value.(starlark.Tuple); ok {
+		return !slices.ContainsFunc(tuple, mayNest)
+	}
+	return !mayNest(value)
+}
+
 func mayNest(value starlark.Value) bool {
 	switch value.(type) {
 	case starlark.Int, starlark.String:
@@ -62,7 +69,7 @@ func mayNest(value starlark.Value) bool {
 // CheckDepth refuses a value that is too deep for any recursion over it, such as
 // that of a message which shows it.
 func CheckDepth(value starlark.Value) error {
-	if !mayNest(value) {
+	if isFlat(value) {
 		return nil
 	}
 	var w walk

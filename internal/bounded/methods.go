@@ -1,4 +1,4 @@
-package runtime
+package bounded
 
 import (
 	"fmt"
@@ -17,8 +17,13 @@ import (
 // wrong arguments for the method itself to report.
 type check func(receiver starlark.Value, args starlark.Tuple, kwargs []starlark.Tuple) error
 
-// keyMethods hash their first argument.
-var keyMethods = []string{"get", "pop", "setdefault", "add", "remove", "discard"}
+// TakesKey reports whether the method of this name hashes its first argument.
+func TakesKey(method string) bool {
+	return slices.Contains([]string{"get", "pop", "setdefault", "add", "remove", "discard"}, method)
+}
+
+// IsChecked reports whether Methods changes the method of this name.
+func IsChecked(method string) bool { return methodCheck(method) != nil }
 
 // methodCheck returns the check for one of Starlark's own methods, or nil.
 func methodCheck(name string) check {
@@ -36,16 +41,16 @@ func methodCheck(name string) check {
 			return checkSplit(text, starlark.Tuple{starlark.String("\n")}, nil)
 		}
 	case "update", "union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset":
-		return checkKeys
+		return CheckKeys
 	}
-	if slices.Contains(keyMethods, name) {
+	if TakesKey(name) {
 		return checkKey
 	}
 	return nil
 }
 
-// guardMethods returns a stand-in for a string, dict or set, and any other value as it is.
-func guardMethods(x starlark.Value) starlark.Value {
+// Methods returns a stand-in for a string, dict or set whose methods are checked, and any other value as it is.
+func Methods(x starlark.Value) starlark.Value {
 	switch x.(type) {
 	case starlark.String, *starlark.Dict, *starlark.Set:
 		return receiver{x.(starlark.HasAttrs)}
@@ -77,8 +82,8 @@ func checkKey(_ starlark.Value, args starlark.Tuple, _ []starlark.Tuple) error {
 	return render.CheckHashable(args[0])
 }
 
-// checkKeys checks the members that a set is to take, or the pairs for a dict.
-func checkKeys(container starlark.Value, args starlark.Tuple, _ []starlark.Tuple) error {
+// CheckKeys checks the members that a set is to take, or the pairs for a dict.
+func CheckKeys(container starlark.Value, args starlark.Tuple, _ []starlark.Tuple) error {
 	_, paired := container.(*starlark.Dict)
 	for _, arg := range args {
 		for i := range listLength(arg) {
@@ -140,7 +145,7 @@ func checkReplace(text starlark.Value, args starlark.Tuple, _ []starlark.Tuple) 
 }
 
 func checkSplit(receiver starlark.Value, args starlark.Tuple, _ []starlark.Tuple) error {
-	const pieceSize = 3 * valueSize // in Go's list, in Starlark's, and the string itself
+	const pieceSize = 3 * ValueSize // in Go's list, in Starlark's, and the string itself
 	text, pieces := textOf(receiver), 0
 	switch {
 	case len(text) < memory.Trivial/pieceSize:
