@@ -57,6 +57,7 @@ var toolWorkloads = map[string]func(){
 	"ring sockets":      ringSocketsWorkload,
 	"ring server":       ringServerWorkload,
 	"ring quiet accept": ringQuietAcceptWorkload,
+	"flood":             floodWorkload,
 	"ring files":        ringFilesWorkload,
 	"other files":       otherFilesWorkload,
 	"interrupted":       interruptedWorkload,
@@ -271,6 +272,15 @@ func connectWorkload() {
 	}
 	_ = unix.Connect(tcpSocket(unix.AF_INET, unix.IPPROTO_TCP), loopback(unix.AF_INET, closedPort))
 	time.Sleep(100 * time.Millisecond) // the last ACK may be left to a kernel thread
+}
+
+// floodWorkload sends packets over loopback to its own socket until it is killed.
+func floodWorkload() {
+	socket := must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0))
+	succeed(unix.Bind(socket, loopback(unix.AF_INET, 0)))
+	for self := must(unix.Getsockname(socket)); ; {
+		_ = unix.Sendto(socket, []byte("x"), 0, self)
+	}
 }
 
 func ownNetwork() {

@@ -41,6 +41,8 @@ def each_process(visit):
 
 def under_cgroup(task, group):
     """Whether it is in a v2 cgroup or a descendant of that."""
+    if group.version != 2:
+        fail("under_cgroup needs a cgroup of v2, and %s is of v1" % group.dir)
     each = task.cgroups.dfl_cgrp
     for _ in range(each.level):
         if each.kn.id == group.id:
