@@ -80,6 +80,8 @@ def count_cgroups(events, cgroups):
 
     def add(group):
         group = cgroup.open(group)
+        if group.version != cgroup.version:
+            fail("%s is in the v2 hierarchy, and perf events follow the v1 one here" % group.dir)
         if group.id not in totals:
             if state[_STARTED]:
                 flush()
