@@ -39,6 +39,8 @@ type stackValue struct {
 	since  images.Time // it was taken after this
 	readAt images.Time // and before this
 	named  []symbolize.Frame
+	// headerSize is the bytes of raw that come before the frames.
+	headerSize int
 }
 
 // stackCodec reads and writes user or kernel stacks that were taken after since.
@@ -54,7 +56,7 @@ func stackCodec(state *script.State, user bool, since images.Time) codec.Custom 
 		},
 		Encode: func(value starlark.Value, data []byte) error {
 			stack, ok := value.(*stackValue)
-			if !ok || stack.user != user {
+			if !ok || stack.user != user || len(data) != stack.headerSize+8*compile.StackFrames {
 				return fmt.Errorf("got %s, want a stack of the kind that the probe took", value.Type())
 			}
 			copy(data, stack.raw)
@@ -77,21 +79,16 @@ func init() {
 
 func newStackValue(names *stackNames, data []byte, user bool, since images.Time) (*stackValue, error) {
 	s := &stackValue{names: names, user: user, since: since, readAt: images.Now()}
-	if len(data) != s.headerSize()+8*compile.StackFrames {
+	s.headerSize = len(data) - 8*compile.StackFrames
+	// A kernel stack in a map that an earlier release pinned starts with one word, a time.
+	if user && s.headerSize != 8*compile.UserHeaderWords || !user && s.headerSize != 0 && s.headerSize != 8 {
 		return nil, fmt.Errorf("a stack of %d bytes is not one that bpfsh took", len(data))
 	}
-	for len(data) > s.headerSize() && binary.NativeEndian.Uint64(data[len(data)-8:]) == 0 {
+	for len(data) > s.headerSize && binary.NativeEndian.Uint64(data[len(data)-8:]) == 0 {
 		data = data[:len(data)-8]
 	}
 	s.Object, s.raw = stackClass.Of(s), string(data)
 	return s, nil
-}
-
-func (s *stackValue) headerSize() int {
-	if s.user {
-		return 8 * compile.UserHeaderWords
-	}
-	return 0
 }
 
 // frames names the stack on first use, innermost first.
@@ -103,7 +100,7 @@ func (s *stackValue) frames() []symbolize.Frame {
 	for word := range slices.Chunk([]byte(s.raw), 8) {
 		words = append(words, binary.NativeEndian.Uint64(word))
 	}
-	addresses := words[s.headerSize()/8:]
+	addresses := words[s.headerSize/8:]
 	if s.user {
 		s.named = s.names.symbolizer.User(int(words[0]), images.Time(words[1]), addresses)
 		return s.named
@@ -144,7 +141,7 @@ func (s *stackValue) String() string { return s.join("\n") }
 func (s *stackValue) OneLine() string { return s.join(" < ") }
 
 func (s *stackValue) Hash() (uint32, error) { return starlark.String(s.raw).Hash() }
-func (s *stackValue) Truth() starlark.Bool  { return len(s.raw) > s.headerSize() }
+func (s *stackValue) Truth() starlark.Bool  { return len(s.raw) > s.headerSize }
 
 func (s *stackValue) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
 	return starlark.String(s.raw).CompareSameType(op, starlark.String(other.(*stackValue).raw), depth)

@@ -56,3 +56,19 @@ def test_a_probe_finds_the_stack_that_another_took_in_a_loop():
     attach("rawtracepoint:sched_process_exit", compare, pid = child.pid)
     child.wait()
     assert.eq(matches.total(), 1)
+
+def test_a_kernel_stack_that_starts_with_a_time_still_reads():
+    """The first release stored them so, and its pinned maps may still be there."""
+    words = btf.array(btf.u64, 128)
+    stacks = maps.hash(key = btf.typedef("bpfsh_kstack", words), value = btf.u64)
+    stored = maps.array(value = words)
+    stored[0] = [123456, 0x1000, 0x2000] + [0] * 125
+
+    def copy(ctx):
+        key = bpf.map_lookup_elem(stored, bpf.buffer(btf.u32))
+        if key:
+            bpf.map_update_elem(stacks, key, key, 0)
+
+    program(copy, "rawtracepoint").run()
+    stack = stacks.keys()[0]
+    assert.eq((stack.addresses, stacks[stack]), ([0x1000, 0x2000], 123456))
