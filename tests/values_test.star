@@ -38,3 +38,10 @@ def test_builtins_refuse_a_value_that_is_too_deep():
     for use in [lambda: sprintf("%s", deep), lambda: table([[deep]]), lambda: json.encode(deep), lambda: asm.call(deep), lambda: {deep: 1}]:
         assert.fails(use, "nested more than 10000 deep")
     assert.fails(lambda: assert.true(False, deep), "a tuple too large or too deep to print")
+
+def test_a_probes_constants_are_bounded_too():
+    deep, big = (), "x" * (1 << 24)
+    for _ in range(10001):
+        deep = (deep,)
+    assert.fails(lambda: program(lambda ctx: print("%s" % [deep]), "rawtracepoint"), "nested more than 10000 deep")
+    assert.fails(lambda: program(lambda ctx: len(big.replace("x", big)), "rawtracepoint"), "out of memory")

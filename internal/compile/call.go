@@ -13,6 +13,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
@@ -155,6 +156,9 @@ func (t *typer) lookup(id *syntax.Ident) value {
 	}
 	if found == nil {
 		t.refuse("%s is not defined; a probe takes the values of the names around it when it is attached, so define it before then", id.Name)
+	}
+	if err := render.CheckDepth(found); err != nil {
+		t.refuse("%s: %v", id.Name, err)
 	}
 	return t.capture(found)
 }

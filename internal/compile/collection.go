@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/internal/bounded"
 	"github.com/bpfsh/bpfsh/internal/ir"
 )
 
@@ -241,7 +242,7 @@ func (c *constant) index(t *typer, key value) value {
 }
 
 func (c *constant) attribute(t *typer, name string) value {
-	owner, ok := c.Value.(starlark.HasAttrs)
+	owner, ok := bounded.Methods(c.Value).(starlark.HasAttrs)
 	if !ok {
 		return t.noAttribute(c.describe(), name)
 	}
