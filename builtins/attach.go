@@ -99,7 +99,9 @@ func (l *linkValue) attachAll(call *api.Call, code starlark.Value) error {
 		}
 		for _, part := range parts {
 			kind := hooks[0].Kind
-			part.main = part.main.WithPrefix(l.filter.Prefix(kind, call.Caller()))
+			if part.main, err = l.filter.Guard(part.main, kind, call.Caller()); err != nil {
+				return err
+			}
 			if !kind.Targeted() {
 				err = l.attachPart(call, part)
 			} else {

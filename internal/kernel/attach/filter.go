@@ -25,6 +25,9 @@ type Filter struct {
 	// kernel's time at which it was running.
 	task    *taskLayout
 	foundAt uint64
+	// reused does that for code that may not read the task. It is made on first use.
+	reused  *reuseFlag
+	numbers *numberLayout
 }
 
 // cgroupSlot is a map that holds one cgroup, for bpf_current_task_under_cgroup.
@@ -52,7 +55,7 @@ func (a *Attacher) NewFilter(process *pidns.Process, group *cgroup.Cgroup) (_ *F
 		if err != nil {
 			return nil, err
 		}
-		f.task = known.task
+		f.task, f.numbers = known.task, known.numbers
 	}
 	if group != nil {
 		f.cgroup, err = newCgroupSlot(group)
@@ -79,12 +82,29 @@ func newCgroupSlot(group *cgroup.Cgroup) (*cgroupSlot, error) {
 	return &cgroupSlot{array, group.Path}, nil
 }
 
-// Close does not affect programs that are already loaded.
-func (f *Filter) Close() error {
-	if f.cgroup == nil {
-		return nil
+// Close comes after the link's.
+func (f *Filter) Close() (err error) {
+	if f.reused != nil {
+		err, f.reused = f.reused.Close(), nil
 	}
-	return f.cgroup.array.Close()
+	if f.cgroup != nil {
+		err = errors.Join(err, f.cgroup.array.Close())
+	}
+	return err
+}
+
+// Guard puts the filter before code, in a form that the code's licence allows.
+func (f *Filter) Guard(code *assemble.Func, kind hook.Kind, at source.Location) (_ *assemble.Func, err error) {
+	if f.process == nil || mayReadTasks(code.License) {
+		return code.WithPrefix(f.Prefix(kind, at)), nil
+	}
+	if f.reused == nil && f.numbers != nil {
+		if f.reused, err = newReuseFlag(f.process, f.numbers); err != nil {
+			return nil, err
+		}
+	}
+	byNumber := Filter{process: f.process, cgroup: f.cgroup, reused: f.reused}
+	return code.WithPrefix(byNumber.Prefix(kind, at)), nil
 }
 
 // Prefix returns instructions that end the program for other tasks, and fall
@@ -109,6 +129,10 @@ func (f *Filter) Prefix(kind hook.Kind, at source.Location) []assemble.Instructi
 func (f *Filter) tests(other string) (code []assemble.Instruction) {
 	if f.process != nil {
 		code = ops(f.processTests(other)...)
+	}
+	if f.reused != nil {
+		code = append(code, assemble.MapValue(asm.R1, f.reused, 0, source.Location{}))
+		code = append(code, ops(asm.LoadMem(asm.R0, asm.R1, 0, asm.Word), asm.JNE.Imm(asm.R0, 0, other))...)
 	}
 	if f.cgroup != nil {
 		code = append(code, assemble.MapPointer(asm.R1, f.cgroup, source.Location{}))

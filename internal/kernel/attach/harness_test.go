@@ -68,7 +68,9 @@ func prepareCode(t testing.TB, size uint32, code func(*counter, hook.Kind) *asse
 
 	c := &counter{Link: shared().NewLink(plan, filter), slots: slots}
 	t.Cleanup(func() { c.Close() })
-	main := code(c, hooks[0].Kind).WithPrefix(filter.Prefix(hooks[0].Kind, source.Location{}))
+	t.Cleanup(func() { filter.Close() })
+	main, err := filter.Guard(code(c, hooks[0].Kind), hooks[0].Kind, source.Location{})
+	check(t, err)
 	c.program, err = loader.New(shared().types.Cache()).Load(main, c.Target(plan.Hooks, main, false))
 	check(t, err)
 	t.Cleanup(func() { c.program.Close() })

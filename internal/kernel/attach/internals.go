@@ -18,7 +18,8 @@ import (
 // internals is what links learn of the kernel from its BTF. Without BTF it is zero.
 type internals struct {
 	// task is nil if programs cannot read the current task directly.
-	task *taskLayout
+	task    *taskLayout
+	numbers *numberLayout
 	// Whether a kprobe multi link has a fixed number of slots for returns, and reports its misses.
 	multiHasSlots, multiReportsMisses bool
 	// programActive is the type ID of the variable bpf_prog_active.
@@ -48,6 +49,7 @@ func readInternals() (internals, error) {
 	_, known.multiHasSlots = offsets.Of("fprobe.rethook")
 	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
 	known.programActive, known.timerToProgram = offsets.Variable("bpf_prog_active"), findTimerToProgram(offsets)
+	known.numbers = findNumberLayout(offsets)
 	known.task, err = findTaskLayout(offsets)
 	return known, err
 }
@@ -77,14 +79,22 @@ func mapKernelTypes() ([]byte, error) {
 	return raw, nil
 }
 
-func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
-	var at []int32
-	for _, member := range []string{"perf_event.hw.hrtimer", "perf_event.prog", "bpf_prog.aux", "bpf_prog_aux.id"} {
+// offsetsOf gives nil unless it finds every member.
+func offsetsOf(offsets *btfwire.Offsets, members ...string) (at []int32) {
+	for _, member := range members {
 		offset, found := offsets.Of(member)
 		if !found {
 			return nil
 		}
 		at = append(at, int32(offset))
+	}
+	return at
+}
+
+func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
+	at := offsetsOf(offsets, "perf_event.hw.hrtimer", "perf_event.prog", "bpf_prog.aux", "bpf_prog_aux.id")
+	if at == nil {
+		return nil
 	}
 	return []int32{at[1] - at[0], at[2], at[3]}
 }
@@ -95,16 +105,11 @@ func findTaskLayout(offsets *btfwire.Offsets) (*taskLayout, error) {
 	if hook.Native() == hook.ARM64 {
 		mode, bit32 = "thread_info.flags", flag32Bit
 	}
-	complete := true
-	at := func(member string) int16 {
-		offset, found := offsets.Of("task_struct." + member)
-		complete = complete && found
-		return int16(offset)
-	}
-	task := &taskLayout{at("tgid"), at("group_leader"), at("start_time"), at(mode), bit32}
-	if !complete {
+	at := offsetsOf(offsets, "task_struct.tgid", "task_struct.group_leader", "task_struct.start_time", "task_struct."+mode)
+	if at == nil {
 		return nil, nil
 	}
+	task := &taskLayout{int16(at[0]), int16(at[1]), int16(at[2]), int16(at[3]), bit32}
 	trial, err := ebpf.NewProgram(&ebpf.ProgramSpec{
 		Name: "bpfsh_check", Type: ebpf.RawTracepoint, License: "GPL",
 		Instructions: asm.Instructions{asm.FnGetCurrentTaskBtf.Call(), asm.LoadMem(asm.R0, asm.R0, task.tgid, asm.Word), asm.Return()},

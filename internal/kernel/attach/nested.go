@@ -50,15 +50,7 @@ func (l *Link) countNestedSamples(program *ebpf.Program) error {
 	// For any other timer, the reads fail or find something else.
 	test = append(test, asm.LoadMem(asm.R3, asm.R6, 0, asm.DWord).WithSymbol(readTimer))
 	for _, offset := range known.timerToProgram {
-		test = append(test,
-			asm.Add.Imm(asm.R3, offset),
-			asm.Mov.Reg(asm.R1, asm.RFP),
-			asm.Add.Imm(asm.R1, -8),
-			asm.Mov.Imm(asm.R2, 8),
-			asm.FnProbeReadKernel.Call(),
-			asm.JNE.Imm(asm.R0, 0, notNested),
-			asm.LoadMem(asm.R3, asm.RFP, -8, asm.DWord),
-		)
+		test = append(test, readKernel(asm.R3, asm.R3, offset)...)
 	}
 	counter, err := l.loadNestedCounter(append(test, asm.JNE.Imm32(asm.R3, int32(id), notNested)))
 	if err == nil {

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
 )
@@ -62,10 +64,20 @@ func checkPidUsedAgain(t *testing.T) {
 	feed := startFed(t, child)
 	writes := count(t, child.Process.Pid, "tracepoint:syscalls:sys_enter_write")
 	exits := count(t, child.Process.Pid, "rawtracepoint:sched_process_exit")
+	proprietary := prepareCode(t, 1, func(c *counter, kind hook.Kind) *assemble.Func {
+		code := c.code(kind)
+		code.License = "Proprietary"
+		return code
+	}, child.Process.Pid, "rawtracepoint:sched_process_exit")
+	check(t, proprietary.attach(t))
+	check(t, exec.Command("true").Run()) // a new task with another number changes nothing
 	feed(3)
 	writeWithPID(t, child.Process.Pid)
 	if writes.at(t, 0) != 3 || exits.at(t, 0) != 1 {
 		t.Errorf("counted %d writes and %d exits, want 3 and 1", writes.at(t, 0), exits.at(t, 0))
+	}
+	if got := proprietary.at(t, 0); got != 1 {
+		t.Errorf("a program that is not under the GPL counted %d exits, want 1", got)
 	}
 }
 
