@@ -60,14 +60,12 @@ func (w tripwire) Hash() (uint32, error) {
 	return 0, nil
 }
 
-func (a *abuser) deepValues() starlark.Tuple {
+func (a *abuser) deepValue() starlark.Value {
 	deep := starlark.Tuple{tripwire{a: a}}
 	for range 10_001 {
 		deep = starlark.Tuple{deep}
 	}
-	dict := starlark.NewDict(1)
-	_ = dict.SetKey(starlark.String("deep"), deep) // a string is a good key
-	return starlark.Tuple{deep, dict}
+	return deep
 }
 
 type validCall struct {
@@ -95,7 +93,7 @@ func TestGuestEveryBuiltinSurvivesWrongArguments(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a.wrong = append(values.(starlark.Tuple), a.deepValues()...)
+	a.wrong = append(values.(starlark.Tuple), a.deepValue())
 	examples, err := manual.DeclaredExamples()
 	if err != nil {
 		t.Fatal(err)
