@@ -6,8 +6,8 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
 )
 
 // maxMembers bounds the work on anonymous members that share their types.

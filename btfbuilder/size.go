@@ -9,7 +9,7 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 )
 
 const (

@@ -3,7 +3,7 @@ package btfbuilder
 import (
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // Table is a set of types in BTF's wire form. It never changes once made, so

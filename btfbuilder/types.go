@@ -6,8 +6,8 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/internal/cdecl"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 )
 
 // Ready-made types. They are shared, so do not change them.

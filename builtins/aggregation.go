@@ -11,12 +11,12 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // aggregationValue is a counter, statistics or a histogram in a script.

@@ -7,7 +7,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // aggregationExample feeds three samples, under two keys, to the aggregation a.

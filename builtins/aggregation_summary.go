@@ -9,7 +9,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 var (

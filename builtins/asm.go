@@ -7,8 +7,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 var asmModule = globals.Module(api.Doc{

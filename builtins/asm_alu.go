@@ -6,8 +6,8 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const needsLinux66 = " Needs Linux 6.6."

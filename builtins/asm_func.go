@@ -9,9 +9,9 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const exampleAsmFunc = `double = asm.func("double_it", [asm.mov(R0, R1), asm.add(R0, R0), asm.exit()], params = {"x": btf.s64})` + "\n"

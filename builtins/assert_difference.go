@@ -7,8 +7,8 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/codec"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // firstDifference says where two unequal values differ, unless that is plain to see.

@@ -8,12 +8,12 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const exampleLink = `link = attach("tracepoint:syscalls:sys_enter_getuid", [asm.mov(R0, 1), asm.exit()], pid = os.pid)` + "\n"

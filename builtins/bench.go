@@ -10,10 +10,10 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/bench/workload"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
-	"github.com/bpfsh/bpfsh/internal/kernel/workload"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 var benchModule = globals.Module(api.Doc{

@@ -12,12 +12,12 @@ import (
 	"go.starlark.net/starlark"
 	"golang.org/x/term"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/bench/stats"
+	"github.com/bpfsh/bpfsh/internal/bench/workload"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
-	"github.com/bpfsh/bpfsh/internal/kernel/workload"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/stats"
 )
 
 const (

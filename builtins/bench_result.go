@@ -9,10 +9,10 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/bench/stats"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/render"
-	"github.com/bpfsh/bpfsh/internal/stats"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 var comparisonClass = api.NewClass[*comparisonValue](api.Doc{

@@ -9,14 +9,14 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 var btfModule = globals.Module(api.Doc{

@@ -6,8 +6,8 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 func init() {

@@ -12,9 +12,9 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/cdecl"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // maxTypeChain is the longest run of pointers, arrays, typedefs and qualifiers

@@ -11,8 +11,8 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // bitsValue is a bitfield that is not yet a member. BTF has no such type.

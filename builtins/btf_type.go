@@ -11,11 +11,11 @@ import (
 	"go.starlark.net/starlarkstruct"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/btfdump"
-	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/foreign"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 // maxPacked keeps a slip in an array's length from exhausting memory.

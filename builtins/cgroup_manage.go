@@ -6,10 +6,10 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
 	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const cgroupExample = `group = cgroup.create("example-%d" % os.pid)

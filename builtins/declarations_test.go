@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
 
-	"github.com/bpfsh/bpfsh/internal/manual"
+	"github.com/bpfsh/bpfsh/internal/front/manual"
 )
 
 // A method may rely on the example of its class, but a function needs its own.

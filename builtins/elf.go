@@ -9,12 +9,12 @@ import (
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/object"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // exampleObject builds an object, so that each example stands alone.

@@ -7,13 +7,13 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/object"
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 var elfProgramClass = api.NewClass[*elfProgram](api.Doc{

@@ -1,6 +1,6 @@
 package builtins
 
-import "github.com/bpfsh/bpfsh/internal/api"
+import "github.com/bpfsh/bpfsh/internal/script/api"
 
 var exportModule = globals.Module(api.Doc{
 	Signature: "export",

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/metrics"
+	"github.com/bpfsh/bpfsh/internal/output/metrics"
 )
 
 // The kinds of loss, as indexes of lossMetrics.

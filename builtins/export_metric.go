@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/metrics"
+	"github.com/bpfsh/bpfsh/internal/output/metrics"
 )
 
 // exportedMetric is one aggregation of an exporter.

@@ -9,9 +9,9 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/metrics"
+	"github.com/bpfsh/bpfsh/internal/output/metrics"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const exporterExample = `calls = maps.counter()

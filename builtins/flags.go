@@ -10,11 +10,11 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/flagset"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/flagset"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 func init() {

@@ -5,11 +5,11 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/manual"
+	"github.com/bpfsh/bpfsh/internal/front/manual"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
-//go:generate go run ../internal/manual/generate ../docs/reference.md
+//go:generate go run ../internal/front/manual/generate ../docs/reference.md
 
 func init() {
 	globals.Func(api.Doc{

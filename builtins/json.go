@@ -12,9 +12,9 @@ import (
 	starjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/memory"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

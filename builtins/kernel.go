@@ -6,12 +6,12 @@ import (
 	"go.starlark.net/starlark"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 var kernelModule = globals.Module(api.Doc{

@@ -3,7 +3,7 @@ package builtins
 import (
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 func init() {

@@ -10,10 +10,10 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // inferredStringSize is the room for a string whose type was left out, NUL included.

@@ -9,7 +9,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/radix"
+	"github.com/bpfsh/bpfsh/builtins/internal/radix"
 )
 
 type mapEntry struct{ key, value starlark.Value }

@@ -6,9 +6,9 @@ import (
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/slots"
+	"github.com/bpfsh/bpfsh/internal/kernel/slots"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 func (v *mapValue) fill(call *api.Call) (starlark.Value, error) {

@@ -8,8 +8,8 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const mapExample = "m = maps.hash()\nm.update({1: 10, 2: 20})\n"

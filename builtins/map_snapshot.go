@@ -7,7 +7,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/radix"
+	"github.com/bpfsh/bpfsh/builtins/internal/radix"
 )
 
 // mapSnapshot is one read of a map, sorted by key but not yet decoded. Bytes

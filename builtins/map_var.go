@@ -6,10 +6,10 @@ import (
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 const mapVarExample = "threshold = maps.var(100)\nthreshold.value = 200\nprint(threshold.value)"

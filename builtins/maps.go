@@ -9,10 +9,10 @@ import (
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 var mapsModule = globals.Module(api.Doc{

@@ -9,8 +9,8 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/sysnames"
+	"github.com/bpfsh/bpfsh/internal/kernel/sysnames"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 func init() {

@@ -9,12 +9,12 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/memory"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

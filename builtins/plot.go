@@ -7,8 +7,8 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/plot"
+	"github.com/bpfsh/bpfsh/internal/output/plot"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const examplePicture = `picture = plot.flame({("main", "parse"): 3, ("main", "print"): 1})` + "\n"

@@ -6,11 +6,11 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // compileProbe compiles a function for hooks of one kind, into a part for each

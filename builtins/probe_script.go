@@ -9,7 +9,6 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
@@ -17,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

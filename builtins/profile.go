@@ -9,9 +9,9 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/profile"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/output/profile"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 const profileInput = "`counter` is a counter, a dict or a list of (key, int) pairs. A key is a stack, or a tuple of stacks, strings and ints: " +

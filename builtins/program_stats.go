@@ -8,9 +8,9 @@ import (
 	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 func init() {

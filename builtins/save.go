@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/atomicfile"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // saveFile writes a result, which must not end with a guest.

@@ -9,13 +9,13 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/codec"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
-	"github.com/bpfsh/bpfsh/internal/symbolize"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/script/render"
+	"github.com/bpfsh/bpfsh/internal/stacks/symbolize"
 )
 
 const exampleStacks = `stacks = maps.counter()

@@ -14,7 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/script"
-	"github.com/bpfsh/bpfsh/internal/symbolize"
+	"github.com/bpfsh/bpfsh/internal/stacks/symbolize"
 )
 
 // stackNames is what a session needs to name frames. It follows where code is

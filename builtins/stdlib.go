@@ -8,7 +8,7 @@ import (
 	startime "go.starlark.net/lib/time"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // adopt declares a member of one of starlark-go's modules, with help.

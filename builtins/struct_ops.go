@@ -10,13 +10,13 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/kernel/structops"
 	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 const exampleStructOps = `ten = [asm.mov(R0, 10), asm.exit()]

@@ -11,8 +11,8 @@ import (
 
 	startime "go.starlark.net/lib/time"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 var tickClass = api.NewClass[*tickValue](api.Doc{

@@ -5,10 +5,10 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/api"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
 // A lossWatch looks, while the script waits, for the cause of a loss that the

@@ -13,12 +13,12 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/api"
-	"github.com/bpfsh/bpfsh/internal/manual"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/front/manual"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
@@ -77,11 +77,11 @@ type validCall struct {
 
 // A wrong argument may attach anywhere or make anything, hence the guest.
 func TestGuestEveryBuiltinSurvivesWrongArguments(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	if release, _ := os.ReadFile("/proc/sys/kernel/osrelease"); strings.HasPrefix(string(release), "6.1.") {
 		t.Skip("one guest is enough for so slow a test")
 	}
-	object := filepath.Join(vmtest.Root(t), "tests/testdata/elf/features.bpf.o")
+	object := filepath.Join(testenv.Root(t), "tests/testdata/elf/features.bpf.o")
 	t.Chdir(t.TempDir())
 	a := &abuser{t: t, abused: map[string]bool{}}
 	session, err := runtime.New(runtime.Options{Library: a.library()})

@@ -15,7 +15,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/memory"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
 )
 
 func TestVastValuesAreErrors(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // Library is what scripts can use beyond plain Starlark. Package builtins has

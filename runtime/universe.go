@@ -8,9 +8,9 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/bounded"
-	"github.com/bpfsh/bpfsh/internal/memory"
-	"github.com/bpfsh/bpfsh/internal/render"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // guardedUniverse returns Starlark's own names, with errors in place of the

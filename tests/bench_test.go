@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestCompareShowsProgressAndSurvivesCtrlC(t *testing.T) {
@@ -64,7 +64,7 @@ func TestOverheadExamples(t *testing.T) {
 }
 
 func TestGuestOverheadExamples(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	expectOverheadRows(t, "probe_overhead.star", "tp_btf", "kprobe", "kretprobe", "fentry", "fexit", "uprobe")
 	output := expectOverheadRows(t, "syscall_overhead.star", "return probe", "unexplained")
 	if !strings.Contains(output, "kretsyscall/getuid") {
@@ -73,7 +73,7 @@ func TestGuestOverheadExamples(t *testing.T) {
 }
 
 func TestGuestTimesSayThatTheyAreEmulated(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	const script = `assert.eq(bench.compare(bench.syscall("getuid"), {}, 6, 1).emulated, "bpfsh.emulated" in os.read_file("/proc/cmdline"))`
 	if output, err := exec.CommandContext(t.Context(), bpfsh, "-e", script).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, output)

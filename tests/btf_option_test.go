@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // A stand-in for a debug kernel. The layout is that of struct open_how, which
@@ -36,7 +36,7 @@ print("read through", btf.kernel["request"].name)
 // The script first hides the kernel's own BTF, so the probe has only the DWARF to go by.
 func TestBTFOptionTypesAKprobe(t *testing.T) {
 	cmd, _ := bpfshInGuest(t, "--btf", "vmlinux", "-e", probeThroughConvertedTypes)
-	vmtest.RequireProgram(t, "gcc")
+	testenv.RequireProgram(t, "gcc")
 	source := filepath.Join(cmd.Dir, "vmlinux.c")
 	if err := os.WriteFile(source, []byte(smallVmlinux), 0o644); err != nil {
 		t.Fatal(err)

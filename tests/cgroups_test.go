@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // TestCgroupLayouts covers what the guests of TestKernels, with cgroup v2, do not.
@@ -14,9 +14,9 @@ func TestCgroupLayouts(t *testing.T) {
 	t.Parallel()
 	for layout, kernel := range map[string]string{"v1": "6.1", "hybrid": "6.12"} {
 		t.Run(layout, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", "5m", "--kernel", vmtest.Kernel(t, kernel),
+			cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", "5m", "--kernel", testenv.Kernel(t, kernel),
 				"--kernel-args", "bpfsh.cgroup="+layout, "test", "--no-skip", "tests/cgroups_test.star")
-			cmd.Dir = vmtest.Root(t)
+			cmd.Dir = testenv.Root(t)
 			output, err := cmd.CombinedOutput()
 			if err != nil || strings.Contains(string(output), "cannot flush") {
 				t.Errorf("%v\n%s", err, output)
@@ -44,7 +44,7 @@ assert.eq(reading(0, 30, 30), ("never scheduled", 0, 30, 0, None))
 assert.eq(reading(7, 30, 0, exact = False), ("unscaled", 7, 30, None, None))
 `
 	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
-		vmtest.Missing(t, "the kernel's BTF")
+		testenv.Missing(t, "the kernel's BTF")
 	}
 	if output, err := exec.Command(bpfsh, "-e", string(library)+checks).CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)

@@ -12,8 +12,8 @@ import (
 
 	_ "github.com/bpfsh/bpfsh/builtins" // declares the help
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/manual"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/front/manual"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestReferenceIsCurrent(t *testing.T) {
@@ -38,7 +38,7 @@ func TestExamples(t *testing.T) {
 }
 
 func TestGuestExamples(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	for _, example := range allExamples(t) {
 		if example.NeedsGuest() {
 			t.Run(example.Name, func(t *testing.T) { runExample(t, example) })
@@ -73,7 +73,7 @@ func allExamples(t *testing.T) []manual.Example {
 // runExample runs a script in an empty folder.
 func runExample(t *testing.T, example manual.Example) {
 	if _, err := exec.LookPath("clang"); err != nil && strings.Contains(example.Script(), `run(["clang"`) {
-		vmtest.Missing(t, "clang")
+		testenv.Missing(t, "clang")
 	}
 	cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", "3m", "example.star")
 	cmd.Args, cmd.Dir = append(cmd.Args, example.Args()...), t.TempDir()

@@ -15,7 +15,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // busyScript holds one of everything that could be left behind, until it is
@@ -33,7 +33,7 @@ run(["head", "-n", "1"], capture = True)
 `
 
 func requireRoot(t *testing.T) {
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 }
 
 // heldObjects returns a function that lists which of the programs and maps that
@@ -180,7 +180,7 @@ def flood(_): print("x" * 10000000)
 }
 
 func TestAGuestThatDiesEndsTheRun(t *testing.T) {
-	d := pipedDialogue(t, "--kernel", vmtest.Kernel(t, "6.1"), "-e", "print('up')\nsleep(1000)")
+	d := pipedDialogue(t, "--kernel", testenv.Kernel(t, "6.1"), "-e", "print('up')\nsleep(1000)")
 	d.expect("up\n")
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", d.cmd.Process.Pid))
 	for _, list := range lists {
@@ -195,7 +195,7 @@ func TestAGuestThatDiesEndsTheRun(t *testing.T) {
 }
 
 func TestGuestCPUsGoOfflineAndOnline(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	const script = `
 cpu = kernel.cpus[-1]
 def set_online(state): run(["sh", "-c", "echo %d > /sys/devices/system/cpu/cpu%d/online" % (state, cpu)])

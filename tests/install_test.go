@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // shellIn runs a shell command in a folder, and returns its stdout.
@@ -24,7 +24,7 @@ func requireDist(t *testing.T) string {
 		t.Skip("`make test-dist` runs it")
 	}
 	t.Parallel()
-	return vmtest.Root(t)
+	return testenv.Root(t)
 }
 
 func checkInstalled(t *testing.T, program, examples, version string) {

@@ -14,13 +14,13 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // bpfshInGuest returns bpfsh --kernel, and the release that it boots.
 func bpfshInGuest(t *testing.T, args ...string) (*exec.Cmd, string) {
 	t.Parallel()
-	image := vmtest.Kernel(t, "6.12")
+	image := testenv.Kernel(t, "6.12")
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, bpfsh, append([]string{"--kernel", image}, args...)...)

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 const (
@@ -58,14 +58,14 @@ func TestKernels(t *testing.T) {
 		})
 	}
 	t.Cleanup(func() {
-		if finished == 1+2*len(vmtest.Kernels) {
+		if finished == 1+2*len(testenv.Kernels) {
 			for _, problem := range allowed.neverRun(all) {
 				t.Error(problem)
 			}
 		}
 	})
-	goTests := goTestBuilder(vmtest.Root(t), vmtest.OutputDir(t))
-	for _, kernel := range vmtest.Kernels {
+	goTests := goTestBuilder(testenv.Root(t), testenv.OutputDir(t))
+	for _, kernel := range testenv.Kernels {
 		t.Run(kernel, func(t *testing.T) {
 			t.Parallel()
 			part(t, "suites", kernel, runSuites)
@@ -81,12 +81,12 @@ func TestKernels(t *testing.T) {
 // commandOn returns bpfsh, set to run on a kernel from the top of the checkout.
 func commandOn(t *testing.T, kernel string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", suiteTimeout)
-	cmd.Dir = vmtest.Root(t)
+	cmd.Dir = testenv.Root(t)
 	cmd.Env = append(os.Environ(), "BPFSH="+bpfsh)
 	if kernel != thisKernel {
-		cmd.Args = append(append(cmd.Args, "--kernel", vmtest.Kernel(t, kernel)), guestShapes[kernel]...)
+		cmd.Args = append(append(cmd.Args, "--kernel", testenv.Kernel(t, kernel)), guestShapes[kernel]...)
 	} else {
-		vmtest.RequireRoot(t)
+		testenv.RequireRoot(t)
 	}
 	return cmd
 }
@@ -98,7 +98,7 @@ func runSuites(t *testing.T, kernel string) (results []testResult) {
 		guestOnly, _ := fs.Glob(os.DirFS(cmd.Dir), "tests/guest/*_test.star")
 		files = append(slices.DeleteFunc(files, func(file string) bool { return file == timedSuite }), guestOnly...)
 	}
-	report := filepath.Join(vmtest.OutputDir(t), "junit.xml")
+	report := filepath.Join(testenv.OutputDir(t), "junit.xml")
 	cmd.Args = append(append(cmd.Args, "test", "--junit", report), files...)
 	output, runErr := cmd.CombinedOutput()
 

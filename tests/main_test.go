@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // bpfsh is the absolute path of the binary under test: $BPFSH, or one built
@@ -20,7 +20,7 @@ import (
 var bpfsh string
 
 func TestMain(m *testing.M) {
-	vmtest.StartAfresh()
+	testenv.StartAfresh()
 	folder, err := os.MkdirTemp("", "bpfsh-test-")
 	if err == nil {
 		bpfsh = filepath.Join(folder, "bpfsh")

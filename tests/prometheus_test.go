@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // exporterScript counts argv[1] samples of 8 under each of five awkward names.
@@ -44,9 +44,9 @@ wait()
 `
 
 func prometheusProgram(t *testing.T, name string) string {
-	path := filepath.Join(vmtest.Root(t), ".cache/packages/prometheus/usr/bin", name)
+	path := filepath.Join(testenv.Root(t), ".cache/packages/prometheus/usr/bin", name)
 	if _, err := os.Stat(path); err != nil {
-		vmtest.Missing(t, name)
+		testenv.Missing(t, name)
 	}
 	return path
 }

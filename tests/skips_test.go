@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 type testOutcome string
@@ -55,7 +55,7 @@ func readAllowedSkips(path string) (table allowedSkips, err error) {
 		if len(words) == 0 || words[0][0] == '#' {
 			continue
 		}
-		if len(words) < 3 || words[0] != everywhere && !slices.Contains(vmtest.Kernels, words[0]) {
+		if len(words) < 3 || words[0] != everywhere && !slices.Contains(testenv.Kernels, words[0]) {
 			return nil, fmt.Errorf("%s:%d: want a kernel, a test's name and words of its reason", path, i+1)
 		}
 		table = append(table, allowedSkip{words[0], words[1], strings.Join(words[2:], " ")})

@@ -12,12 +12,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func outputIn(t *testing.T, folder, program string, args ...string) string {
 	t.Helper()
-	vmtest.RequireProgram(t, program)
+	testenv.RequireProgram(t, program)
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir, cmd.Stderr = folder, &stderr
@@ -30,10 +30,10 @@ func outputIn(t *testing.T, folder, program string, args ...string) string {
 
 func TestUserStacksAreNamed(t *testing.T) {
 	t.Parallel()
-	folder, sources := t.TempDir(), filepath.Join(vmtest.Root(t), "tests/testdata/stacks")
+	folder, sources := t.TempDir(), filepath.Join(testenv.Root(t), "tests/testdata/stacks")
 	outputIn(t, folder, "gcc", "--version")
 	if _, err := os.Stat("/usr/share/doc/libc6-dbg"); err != nil {
-		vmtest.Missing(t, "libc6-dbg")
+		testenv.Missing(t, "libc6-dbg")
 	}
 	outputIn(t, folder, "sh", filepath.Join(sources, "build.sh"))
 	for _, kernel := range []string{"here", "namespace", "6.1", "6.12"} {
@@ -46,7 +46,7 @@ func TestUserStacksAreNamed(t *testing.T) {
 				needsBPF(t)
 				program, args = "unshare", append([]string{"--pid", "--fork", "--mount-proc", "--kill-child", bpfsh}, args...)
 			default:
-				args = append([]string{"--kernel", vmtest.Kernel(t, kernel)}, args...)
+				args = append([]string{"--kernel", testenv.Kernel(t, kernel)}, args...)
 			}
 			if output := outputIn(t, folder, program, args...); output != "named\n" {
 				t.Errorf("got %q", output)

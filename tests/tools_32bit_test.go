@@ -6,14 +6,14 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func check32BitProgram(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the program is for i386")
 	}
-	vmtest.RequireProgram(t, "gcc")
+	testenv.RequireProgram(t, "gcc")
 	program := filepath.Join(t.TempDir(), "calls32")
 	// Without gcc-multilib, only the native folder has the kernel's headers.
 	build := exec.Command("gcc", "-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector",

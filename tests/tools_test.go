@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // toolChecks has a check for each tool, and for what several share. Those for any kernel
@@ -52,7 +52,7 @@ var toolChecks = []struct {
 }
 
 func TestGuestTools(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	// Its completions come from a timer, in the context of some other task.
 	if output, err := exec.Command("modprobe", "null_blk", "irqmode=2", "completion_nsec=2000000").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -63,7 +63,7 @@ func TestGuestTools(t *testing.T) {
 }
 
 func TestToolsOnThisKernel(t *testing.T) {
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 	for _, each := range toolChecks {
 		if each.anyKernel {
 			t.Run(each.tool, each.check)
@@ -108,7 +108,7 @@ func checkOpensnoop(t *testing.T) {
 }
 
 func TestOpensnoopShowsWhatSeccompRefuses(t *testing.T) {
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 	stdout, _ := runTool(t, "opensnoop --failed --json", workload("refused opens"), 128+int(unix.SIGSYS))
 	rows := parseJSONLines(t, stdout)
 	rows.expect(t, 1, "path", "/refused", "error", "EPERM")
@@ -196,7 +196,7 @@ func (rows toolRows) through(part string) toolRows {
 }
 
 func checkProfile(t *testing.T) {
-	folded := filepath.Join(vmtest.OutputDir(t), "cpu.folded")
+	folded := filepath.Join(testenv.OutputDir(t), "cpu.folded")
 	rows := traceWorkload(t, "profile --top 0 --output "+folded, "spin")
 	if rows.through("tests.spinWorkload").sum("samples") == 0 {
 		t.Errorf("no sample in the loop:\n%s", rows)
@@ -394,7 +394,7 @@ func checkOomkill(t *testing.T) {
 
 // The command waits for the first line, which a long interval would hold back.
 func TestToolHoldsFewEvents(t *testing.T) {
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 	const script = `i=0; while [ $i -lt 5000 ]; do true </dev/zero; i=$((i + 1)); done; read _; true`
 	cmd := exec.CommandContext(t.Context(), bpfsh, "tool", "opensnoop", "--json", "--interval", "100000", "--", "sh", "-c", script)
 	input, output := must(cmd.StdinPipe()), bufio.NewScanner(must(cmd.StdoutPipe()))
@@ -410,7 +410,7 @@ func TestToolHoldsFewEvents(t *testing.T) {
 
 // The command stops the tool while it makes more events than fit in the buffer.
 func TestToolCountsWhatItLoses(t *testing.T) {
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 	const script = `kill -STOP $PPID; i=0; while [ $i -lt 25000 ]; do true </dev/zero; i=$((i + 1)); done; kill -CONT $PPID`
 	stdout, stderr := runTool(t, "opensnoop", []string{"sh", "-c", script}, 0)
 	var lost int

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // userPrograms are shell commands that write $OUT. The guests trace the core ones.
@@ -69,13 +69,13 @@ func TestUserProbes(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the programs and the refusals expected are those of x86-64")
 	}
-	vmtest.RequireRoot(t)
+	testenv.RequireRoot(t)
 	for _, needed := range []string{"/usr/bin/g++", "/usr/bin/clang", "/usr/include/*/sys/sdt.h", "/usr/share/doc/libc6-dbg"} {
 		if found, _ := filepath.Glob(needed); len(found) == 0 {
-			vmtest.Missing(t, needed)
+			testenv.Missing(t, needed)
 		}
 	}
-	all, core := vmtest.OutputDir(t), vmtest.OutputDir(t)
+	all, core := testenv.OutputDir(t), testenv.OutputDir(t)
 	for _, program := range userPrograms {
 		out := filepath.Join(all, program.name)
 		build := exec.Command("sh", "-c", program.build)
@@ -90,7 +90,7 @@ func TestUserProbes(t *testing.T) {
 		}
 	}
 	moveNotes(t, filepath.Join(all, "markers-prelinked"))
-	for _, kernel := range append([]string{thisKernel}, vmtest.Kernels...) {
+	for _, kernel := range append([]string{thisKernel}, testenv.Kernels...) {
 		t.Run(kernel, func(t *testing.T) {
 			t.Parallel()
 			cmd, programs, tests := commandOn(t, kernel), core, coreUserTests

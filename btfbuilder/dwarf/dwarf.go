@@ -11,8 +11,8 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/btfbuilder/dwarf/internal/reader"
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // Options adjust a conversion. The zero value is ready.
@@ -87,7 +87,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 	lanes := min(opts.Jobs, len(paths))
 	for range lanes {
 		group.Go(func() {
-			var opener debuginfo.Opener
+			var opener objfile.Opener
 			converter := reader.Converter{Workers: opts.Jobs / lanes, Base: (*flat.Table)(opts.Base), Progress: progress, Once: len(paths) == 1}
 			for i := int(next.Add(1)) - 1; i < len(paths) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				result, err := convert(ctx, &opener, &converter, paths[i])
@@ -105,7 +105,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 	return context.Cause(ctx)
 }
 
-func convert(ctx context.Context, opener *debuginfo.Opener, converter *reader.Converter, path string) (*Result, error) {
+func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Converter, path string) (*Result, error) {
 	file, err := opener.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

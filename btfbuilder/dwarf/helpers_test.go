@@ -13,7 +13,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/btfbuilder/dwarf"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // shell runs commands in a new folder that holds the test data, and returns
@@ -32,7 +32,7 @@ func shell(t testing.TB, commands ...string) string {
 
 func run(t testing.TB, dir, command string) string {
 	t.Helper()
-	vmtest.RequireProgram(t, strings.Fields(command)[0])
+	testenv.RequireProgram(t, strings.Fields(command)[0])
 	cmd := exec.Command("sh", "-c", command)
 	cmd.Dir = dir
 	output, err := cmd.CombinedOutput()

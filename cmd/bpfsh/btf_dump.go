@@ -7,7 +7,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"github.com/spf13/cobra"
 
-	"github.com/bpfsh/bpfsh/internal/btfdump"
+	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 

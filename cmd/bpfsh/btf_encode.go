@@ -18,7 +18,7 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder/dwarf"
 	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 func init() {

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 func init() { subcommands = append(subcommands, newListCommand) }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/bpfsh/bpfsh/builtins"
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/front/repl"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
-	"github.com/bpfsh/bpfsh/internal/repl"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/runtime"
 )

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/bpfsh/bpfsh/internal/memory"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/atomicfile"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/suite"
+	"github.com/bpfsh/bpfsh/internal/front/suite"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/internal/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // knownToLLVM holds what even LLVM 14 assembles. The script suite runs the rest.
@@ -38,7 +38,7 @@ func knownToLLVM() []asm.Instruction {
 }
 
 func TestListingAssemblesToTheSameBytesWithLLVM(t *testing.T) {
-	vmtest.RequireProgram(t, "llvm-mc")
+	testenv.RequireProgram(t, "llvm-mc")
 	var nowhere source.Location
 	body := []Instruction{Label("start", nowhere)}
 	for _, raw := range knownToLLVM() {

@@ -6,7 +6,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/memory"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
 )
 
 // ValueSize is the bytes of one element of a list or tuple.

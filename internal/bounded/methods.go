@@ -9,8 +9,8 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/memory"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // A check refuses a call that would exhaust the memory or the stack. It leaves

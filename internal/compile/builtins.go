@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // probeBuiltin returns the form that a builtin takes on run-time values.

@@ -10,10 +10,10 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/ir"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

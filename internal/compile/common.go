@@ -6,7 +6,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // common returns new storage that can hold any of the values, or the value

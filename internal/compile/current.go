@@ -7,7 +7,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // currentMembers are the attributes of `current`.

@@ -11,7 +11,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
@@ -24,7 +24,7 @@ func TestKernelAgreesWithInterpreter(t *testing.T) { compareGenerated(t, *progra
 
 // Older verifiers track values and callbacks differently.
 func TestGuestKernelAgreesWithInterpreter(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	compareGenerated(t, *programCount/10)
 }
 

@@ -7,8 +7,8 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/codec"
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 // entry is m[key], a part of that, or a variable's value, before it is known

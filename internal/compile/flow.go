@@ -7,7 +7,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // variables gives each local of each inlined call its present value.

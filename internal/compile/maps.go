@@ -5,7 +5,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // mapStatus is the result of a map's helpers. They are declared long, but older

@@ -3,8 +3,8 @@ package compile
 import (
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/ir"
 )
 
 type perfValue struct{ PerfCounter }

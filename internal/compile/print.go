@@ -8,8 +8,8 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
-	"github.com/bpfsh/bpfsh/internal/render"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 // formatted is a call that the script makes later, on values that the probe

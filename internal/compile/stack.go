@@ -7,8 +7,8 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/ir"
 )
 
 // StackKernel is what the compiler asks in order to take stacks.

@@ -7,7 +7,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // At tracepoints and trampolines the kernel walks the stack from inside the probe,

@@ -10,8 +10,8 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/codec"
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
 
 // encoder lays values out as a BTF type.

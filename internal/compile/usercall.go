@@ -3,8 +3,8 @@ package compile
 import (
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/ir"
 )
 
 // currentCall names one call of a user function, alike at its entry and its return: by its

@@ -8,7 +8,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/ir"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
 // A value is what typing knows of an expression. Every value is a pointer, and

@@ -10,7 +10,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 )
 
 // Target is how a machine that some types were made for differs from this one.

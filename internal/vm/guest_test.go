@@ -5,11 +5,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestGuestMounts(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	for path, want := range map[string]int64{
 		"/": unix.FUSE_SUPER_MAGIC, "/proc": unix.PROC_SUPER_MAGIC, "/sys": unix.SYSFS_MAGIC,
 		"/dev/pts": unix.DEVPTS_SUPER_MAGIC, "/sys/kernel/tracing": unix.TRACEFS_MAGIC,

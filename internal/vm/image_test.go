@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestNotAKernel(t *testing.T) {
@@ -27,8 +27,8 @@ func TestNotAKernel(t *testing.T) {
 }
 
 func TestDebianImages(t *testing.T) {
-	for _, name := range vmtest.Kernels {
-		path := vmtest.Kernel(t, name)
+	for _, name := range testenv.Kernels {
+		path := testenv.Kernel(t, name)
 		im, err := openImage(path)
 		if err != nil {
 			t.Fatal(err)

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/procmaps"
+	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
 )
 
 const (

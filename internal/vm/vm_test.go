@@ -22,13 +22,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 var buildDir string
 
 func TestMain(m *testing.M) {
-	vmtest.StartAfresh()
+	testenv.StartAfresh()
 	m.Run()
 	os.RemoveAll(buildDir)
 }
@@ -50,7 +50,7 @@ var guestexec = sync.OnceValues(func() (path string, err error) {
 func guest(t *testing.T, kernel, script string, options ...string) *exec.Cmd {
 	t.Helper()
 	t.Parallel()
-	image := vmtest.Kernel(t, kernel)
+	image := testenv.Kernel(t, kernel)
 	program, err := guestexec()
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
@@ -108,7 +108,7 @@ func TestFilesAndStreams(t *testing.T) {
 		printf '%s\n' "$ODD"
 		sleep 1000 &
 		exit 42`
-	for _, kernel := range vmtest.Kernels {
+	for _, kernel := range testenv.Kernels {
 		t.Run(kernel, func(t *testing.T) {
 			cmd := guest(t, kernel, script)
 			outside, err := os.MkdirTemp("/tmp", "outside")
@@ -116,7 +116,7 @@ func TestFilesAndStreams(t *testing.T) {
 			defer os.RemoveAll(outside)
 			must(t, os.WriteFile(outside+"/seen", []byte("from the host\n"), 0o644))
 			// Somewhere that the guest should not be able to write, and this test can.
-			source := vmtest.OutputDir(t)
+			source := testenv.OutputDir(t)
 			if strings.HasPrefix(source, "/tmp/") || strings.HasPrefix(source, "/var/tmp/") {
 				source = "/usr/share"
 			}
@@ -244,7 +244,7 @@ func TestKillLeavesNothing(t *testing.T) {
 	defer os.RemoveAll(dir)
 	cmd.Dir, cmd.Env = dir, append(cmd.Env, "TMPDIR="+dir, "HOME=", "XDG_CACHE_HOME=")
 	if nobody := (&syscall.Credential{Uid: 65534, Gid: 65534}); os.Getuid() == 0 {
-		probe := exec.Command("test", "-r", vmtest.Kernel(t, "6.1"))
+		probe := exec.Command("test", "-r", testenv.Kernel(t, "6.1"))
 		if probe.SysProcAttr = (&syscall.SysProcAttr{Credential: nobody}); probe.Run() == nil {
 			must(t, os.Chown(dir, int(nobody.Uid), int(nobody.Gid)))
 			cmd.SysProcAttr = probe.SysProcAttr

@@ -14,7 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/aggregate"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func check(t *testing.T, err error) {
@@ -113,7 +113,7 @@ func TestDrainsUnderLoadAddUp(t *testing.T) {
 }
 
 func TestGuestDrainsUnderLoadAddUp(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	TestDrainsUnderLoadAddUp(t)
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func repeat(n int, work func()) {
@@ -43,7 +43,7 @@ func checkCookies(t *testing.T, prefix string) {
 func TestPidCoversEveryThread(t *testing.T) { checkCookies(t, "tracepoint:syscalls:sys_enter_") }
 
 func TestGuestKprobeCookies(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	checkCookies(t, "kprobe:"+hook.Native().SyscallPrefix())
 	checkCookies(t, "kretprobe:"+hook.Native().SyscallPrefix())
 }
@@ -96,7 +96,7 @@ func TestPidInsideANamespace(t *testing.T) {
 }
 
 func TestGuestPidInsideANamespace(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	TestPidInsideANamespace(t)
 }
 
@@ -122,7 +122,7 @@ func TestGoCallsCountOnceWhileStacksGrow(t *testing.T) {
 }
 
 func TestGuestUprobes(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	TestGoCallsCountOnceWhileStacksGrow(t)
 }
 
@@ -152,7 +152,7 @@ func TestRunningOutOfDescriptorsIsUndone(t *testing.T) {
 }
 
 func TestGuestFunctionsThatShareAName(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	for _, hooks := range [][]string{{"kprobe:m_start"}, {"kretprobe:m_start", "kretprobe:kernel_restart"}} {
 		c := count(t, os.Getpid(), hooks...)
 		// Each file has its own m_start, which one short read calls once.
@@ -169,7 +169,7 @@ func TestGuestFunctionsThatShareAName(t *testing.T) {
 }
 
 func TestGuestFunctionErrors(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	table, err := kallsyms.Load()
 	check(t, err)
 	wants := map[string]string{
@@ -195,7 +195,7 @@ func TestGuestFunctionErrors(t *testing.T) {
 }
 
 func TestGuestContexts(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	prefix := hook.Native().SyscallPrefix()
 	for spelling, want := range map[string]string{
 		"kprobe:vfs_write":            "file buf count pos",

@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/elfsym"
-	"github.com/bpfsh/bpfsh/internal/exits"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/signature"
-	"github.com/bpfsh/bpfsh/internal/usdt"
+	"github.com/bpfsh/bpfsh/internal/program/elfsym"
+	"github.com/bpfsh/bpfsh/internal/program/exits"
+	"github.com/bpfsh/bpfsh/internal/program/signature"
+	"github.com/bpfsh/bpfsh/internal/program/usdt"
 )
 
 // binaryFile is a program or library as it was when it was read.

@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/sysnames"
+	"github.com/bpfsh/bpfsh/internal/kernel/sysnames"
 )
 
 // The kernel keeps 32-bit system calls from the syscalls tracepoints, and does

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // Numbers of i386 system calls, and choices of socketcall and ipc.
@@ -92,7 +92,7 @@ func Test32BitCallsAreCounted(t *testing.T) {
 }
 
 func TestGuest32BitCallsAreCounted(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	Test32BitCallsAreCounted(t)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 var returnFromFlock = "kretprobe:" + hook.Native().SyscallPrefix() + "flock"
@@ -54,7 +54,7 @@ func prepareSingle(t *testing.T, spelling string) *counter {
 }
 
 func TestGuestKretprobesAwaitManyCalls(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	const waiters = 300
 	counters := map[string]*counter{}
 	withWaiters(t, waiters, func() {
@@ -72,7 +72,7 @@ func TestGuestKretprobesAwaitManyCalls(t *testing.T) {
 }
 
 func TestGuestMissedKretprobesAreCounted(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	const waiters, slots = 40, 8
 	c := prepareSingle(t, returnFromFlock)
 	returns, err := c.returnProbes()

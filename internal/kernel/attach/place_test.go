@@ -12,7 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // keep stores the word at a place in the first slot, unless its low half is
@@ -97,7 +97,7 @@ func TestArgumentsAreWhereTheContextSays(t *testing.T) {
 }
 
 func TestGuestArgumentsAreWhereTheContextSays(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	wrapper := hook.Native().SyscallPrefix() + "splice"
 	checkArgument(t, "kprobe:"+wrapper, "fd_in", failSplice, -100)
 	checkArgument(t, "kprobe:"+wrapper, "flags", failSplice, 2)

@@ -14,7 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // cloneArgs is the kernel's struct clone_args.
@@ -130,7 +130,7 @@ func TestPidSurvivesExecFromAnotherThread(t *testing.T) {
 }
 
 func TestGuestPidIsOneProcess(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	TestPidIsNotALaterProcess(t)
 	TestPidSurvivesExecFromAnotherThread(t)
 }

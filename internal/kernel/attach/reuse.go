@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 
-	"github.com/bpfsh/bpfsh/internal/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )

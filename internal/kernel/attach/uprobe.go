@@ -12,10 +12,10 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/elfsym"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
+	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
 // uprobes provides uprobe, and what uretprobe and usdt share with it.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/bpfsh/bpfsh/internal/exits"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/tailcall"
+	"github.com/bpfsh/bpfsh/internal/program/exits"
 )
 
 // uretprobes provides uretprobe, as a uprobe on each instruction that ends a call of the function.

@@ -9,7 +9,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
-	"github.com/bpfsh/bpfsh/internal/usdt"
+	"github.com/bpfsh/bpfsh/internal/program/usdt"
 )
 
 // markers provides usdt, as a uprobe on each of a marker's sites.

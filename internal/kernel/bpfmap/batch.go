@@ -12,7 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/slots"
+	"github.com/bpfsh/bpfsh/internal/kernel/slots"
 )
 
 // batchBytes bounds the memory of one batch.

@@ -7,11 +7,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestGuestPinsOutliveTheMap(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/procmaps"
+	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
 )
 
 // sparseSize is that of the tables which Go maps at the start and hardly uses.

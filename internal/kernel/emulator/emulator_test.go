@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func pageFaults(t *testing.T) int64 {
@@ -23,7 +23,7 @@ func pageFaults(t *testing.T) int64 {
 var untouched = make([]byte, 1<<20)
 
 func TestGuestStoresTakeNoPageFaults(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	if !emulator.Emulated() || runtime.GOARCH != "amd64" {
 		return // nothing is promised of a real CPU
 	}

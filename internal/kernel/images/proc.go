@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
-	"github.com/bpfsh/bpfsh/internal/procmaps"
+	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
 )
 
 // anonymous is perf's name for memory without a file.

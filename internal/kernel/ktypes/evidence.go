@@ -12,8 +12,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
 	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A kernel without BTF has no types to compare a file's with, so these look for
@@ -33,7 +33,7 @@ func evidenceAgainst(path string, file *Spec) string {
 
 func runningBuildID() string {
 	notes, _ := os.ReadFile("/sys/kernel/notes")
-	return debuginfo.BuildIDIn(notes, binary.NativeEndian)
+	return objfile.BuildIDIn(notes, binary.NativeEndian)
 }
 
 func fileBuildID(path string) string {
@@ -47,7 +47,7 @@ func fileBuildID(path string) string {
 			continue
 		}
 		notes, _ := section.Data()
-		if id := debuginfo.BuildIDIn(notes, file.ByteOrder); id != "" {
+		if id := objfile.BuildIDIn(notes, file.ByteOrder); id != "" {
 			return id
 		}
 	}

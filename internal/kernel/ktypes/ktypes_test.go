@@ -12,10 +12,10 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/btfdump"
-	"github.com/bpfsh/bpfsh/internal/codec"
+	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func must[T any](value T, err error) T {
@@ -62,7 +62,7 @@ int get(node_t *n) { return n->c; }
 `
 
 func compile(t *testing.T) string {
-	vmtest.RequireProgram(t, "clang")
+	testenv.RequireProgram(t, "clang")
 	path := filepath.Join(t.TempDir(), "object.o")
 	cmd := exec.Command("clang", "-target", "bpf", "-g", "-O2", "-x", "c", "-c", "-o", path, "-")
 	cmd.Stdin = strings.NewReader(object)

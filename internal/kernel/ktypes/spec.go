@@ -11,9 +11,9 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/typegraph"
 )
 
 // Spec is a set of types, both as a graph and in wire form.

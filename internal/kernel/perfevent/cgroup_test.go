@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestGuestCgroupCounterCoversDescendants(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // sampleSysfs describes PMUs as machines with hardware counters do.
@@ -90,7 +90,7 @@ func TestThisMachinesEventsMatchPerf(t *testing.T) {
 // compareWithPerf reads the first attributes that perf tries, since it falls
 // back to others when the kernel refuses them.
 func compareWithPerf(t *testing.T, lookup func(string) (Event, error), names []string, env ...string) {
-	vmtest.RequireProgram(t, "perf")
+	testenv.RequireProgram(t, "perf")
 	field := regexp.MustCompile(`(?m)^  (?:\{ \w+, )?(\w+)(?: \})? +(\w+)`)
 	for _, name := range names {
 		cmd := exec.Command("perf", "stat", "-vv", "-e", name, "true")

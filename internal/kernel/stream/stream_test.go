@@ -12,7 +12,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func check(t *testing.T, err error) {
@@ -111,6 +111,6 @@ func TestARingThatStaysFullWakesTheReaderAgain(t *testing.T) {
 }
 
 func TestGuestStreams(t *testing.T) {
-	vmtest.RequireGuest(t)
+	testenv.RequireGuest(t)
 	TestStreams(t)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/bpfsh/bpfsh/internal/exits"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/program/exits"
 )
 
 // A row is a step as the kernel reads it. One program serves all steps, since each program costs a link.

@@ -11,8 +11,8 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/exits"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/program/exits"
 )
 
 // A call is the key of a mark. Its depth is the stack pointer, or in Go the distance from the

@@ -3,7 +3,7 @@ package reader
 import (
 	"debug/dwarf"
 
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // Tags and attributes that debug/dwarf has no name for.
@@ -230,7 +230,7 @@ func (t *abbrevTable) compileAttributes(a *abbrev, c *cursor, forms *formTable) 
 		}
 		s := step{form: forms.lookup(code), slot: slotFor(a.tag, attr), skip: a.tail}
 		if s.read == readInvalid || n == maxAttributes {
-			fail(debuginfo.Damaged(c.section, uint64(at), "%s", formProblem(code, n)))
+			fail(objfile.Damaged(c.section, uint64(at), "%s", formProblem(code, n)))
 		}
 		if code == formImplicitConst {
 			s.constant = c.sleb()

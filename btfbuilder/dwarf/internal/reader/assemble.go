@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 func holeTag(rec flat.Record) flat.Tag { return flat.Tag{Name: rec[0], Kind: flat.Kind(rec[2])} }

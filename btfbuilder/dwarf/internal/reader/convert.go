@@ -17,8 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // Converter converts files one after another, reusing its memory.
@@ -35,7 +35,7 @@ type Converter struct {
 }
 
 // Convert returns the BTF of a file, and what that lacks.
-func (c *Converter) Convert(ctx context.Context, f *debuginfo.File) (table *flat.Table, left []Omission, err error) {
+func (c *Converter) Convert(ctx context.Context, f *objfile.File) (table *flat.Table, left []Omission, err error) {
 	defer catch(&err)
 	if c.Base != nil && c.Base.Base() != nil {
 		return nil, nil, errors.New("split BTF cannot be a base")

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // unit is a unit in a worker's buffer. Its cursor's data starts with the
@@ -110,7 +110,7 @@ func (u *unit) decodeAs(a *abbrev, pos, body int, e *entry) {
 	if a == nil {
 		return
 	}
-	data, end := u.data[:len(u.data)+debuginfo.Slack], len(u.data)
+	data, end := u.data[:len(u.data)+objfile.Slack], len(u.data)
 	for i := range a.steps {
 		s := &a.steps[i]
 		if at := body + int(s.skip); s.mask != 0 && at <= end {
@@ -194,7 +194,7 @@ func (w *worker) load(indexes []int) {
 	for _, i := range indexes {
 		h := &w.in.units[i]
 		if size += h.size; size > maxSpan {
-			fail(debuginfo.Damaged(h.section.Name, h.offset, "over 2 GiB of units refer to each other, which is not supported"))
+			fail(objfile.Damaged(h.section.Name, h.offset, "over 2 GiB of units refer to each other, which is not supported"))
 		}
 	}
 	var data []byte

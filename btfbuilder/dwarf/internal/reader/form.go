@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // failure carries an error out of the readers' inner loops, to catch.
@@ -154,12 +154,12 @@ type cursor struct {
 }
 
 func (c *cursor) failf(format string, args ...any) {
-	fail(debuginfo.Damaged(c.section, c.origin+uint64(c.pos), format, args...))
+	fail(objfile.Damaged(c.section, c.origin+uint64(c.pos), format, args...))
 }
 
 func (c *cursor) seek(pos uint64) {
 	if pos > uint64(len(c.data)) {
-		fail(debuginfo.Damaged(c.section, c.origin+pos, "the data ends before this, at %#x", c.origin+uint64(len(c.data))))
+		fail(objfile.Damaged(c.section, c.origin+pos, "the data ends before this, at %#x", c.origin+uint64(len(c.data))))
 	}
 	c.pos = int(pos)
 }

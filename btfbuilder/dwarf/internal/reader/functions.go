@@ -6,7 +6,7 @@ import (
 	"debug/elf"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 const perCPUSection = ".data..percpu"

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
-	"github.com/bpfsh/bpfsh/internal/vm/vmtest"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // seeds returns objects from both compilers, with most features between them.
@@ -24,7 +24,7 @@ func seeds(f *testing.F) (images [][]byte) {
 		"gcc -gdwarf-5 -fdebug-types-section first.c", "clang -gdwarf-4 classes.cc",
 	} {
 		args := strings.Fields(command)
-		vmtest.RequireProgram(f, args[0])
+		testenv.RequireProgram(f, args[0])
 		cmd := exec.Command(args[0], append(args[1:], "-c", "-o", out)...)
 		cmd.Dir = "../../testdata"
 		if output, err := cmd.CombinedOutput(); err != nil {
@@ -39,8 +39,8 @@ func seeds(f *testing.F) (images [][]byte) {
 	return images
 }
 
-func openImage(image []byte) (*debuginfo.File, error) {
-	return new(debuginfo.Opener).NewFile(bytes.NewReader(image), uint64(len(image)))
+func openImage(image []byte) (*objfile.File, error) {
+	return new(objfile.Opener).NewFile(bytes.NewReader(image), uint64(len(image)))
 }
 
 // survive converts an image with one worker and with two, which must agree.

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A kernel lists its kfuncs in sets in this section. A set is a count and its
@@ -23,7 +23,7 @@ type idSymbol struct {
 	function      uint32 // its name; 0 for a set
 }
 
-func appendIDSymbol(ids []idSymbol, sym debuginfo.Symbol, strings *flat.Strings) []idSymbol {
+func appendIDSymbol(ids []idSymbol, sym objfile.Symbol, strings *flat.Strings) []idSymbol {
 	if bytes.HasPrefix(sym.Name, []byte("__BTF_ID__set8__")) {
 		return append(ids, idSymbol{address: sym.Address, size: sym.Size})
 	}
@@ -35,7 +35,7 @@ func appendIDSymbol(ids []idSymbol, sym debuginfo.Symbol, strings *flat.Strings)
 }
 
 // findKfuncs returns the flags of each kfunc, by name.
-func findKfuncs(f *debuginfo.File, ids []idSymbol) (map[uint32]uint32, error) {
+func findKfuncs(f *objfile.File, ids []idSymbol) (map[uint32]uint32, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -53,7 +53,7 @@ func findKfuncs(f *debuginfo.File, ids []idSymbol) (map[uint32]uint32, error) {
 		}
 		offset := id.address - start
 		if offset > uint64(len(data)) || uint64(len(data))-offset < 8 {
-			return nil, debuginfo.Damaged(idSection, offset, "a symbol lies past the end of the section")
+			return nil, objfile.Damaged(idSection, offset, "a symbol lies past the end of the section")
 		}
 		flags := f.ByteOrder.Uint32(data[offset+4:])
 		if id.function != 0 {

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"cmp"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // legalise changes what other languages have, and C and the kernel do not.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // Operations of DWARF expressions.

@@ -3,7 +3,7 @@ package reader
 import (
 	"sync"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // merger joins the workers' shapes, and then turns them back into types.

@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A worker names a string by a key, which usually costs no look at the text:
@@ -72,7 +72,7 @@ func (in *input) text(key uint32, local *flat.Strings, unpacked *[4]byte) []byte
 	}
 	text, ok := cString(in.str[key-1:])
 	if !ok {
-		fail(debuginfo.Damaged(".debug_str", uint64(key-1), "the string has no end"))
+		fail(objfile.Damaged(".debug_str", uint64(key-1), "the string has no end"))
 	}
 	if len(text) > 256 {
 		in.spend(len(text), ".debug_str", uint64(key-1))
@@ -93,7 +93,7 @@ func (w *worker) name(e *entry, s slot) uint32 {
 	case classLineStrOffset:
 		text, ok := cString(w.window(lineStrings, value, maxName).data)
 		if !ok {
-			fail(debuginfo.Damaged(".debug_line_str", value, "the string has no end"))
+			fail(objfile.Damaged(".debug_line_str", value, "the string has no end"))
 		}
 		w.in.spend(len(text), ".debug_line_str", value)
 		return w.keyOf(text)

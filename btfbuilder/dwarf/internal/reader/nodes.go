@@ -3,7 +3,7 @@ package reader
 import (
 	"math/bits"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // A job's types are first nodes, which refer to each other by position, and

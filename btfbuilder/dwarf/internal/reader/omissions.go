@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/internal/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
 )
 
 // reason is why something was left out or changed.

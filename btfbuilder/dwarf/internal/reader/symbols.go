@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // symbols is what the symbol table says about functions and per-CPU variables,
@@ -51,7 +51,7 @@ func (s *symbols) load(in *input, strings *flat.Strings) error {
 	s.functions, s.variables = slices.Grow(s.functions[:0], in.file.SymbolCount()/2), nil
 	s.variableAt, s.homeless = map[uint64][]int32{}, map[int32][]definition{}
 	var ids []idSymbol
-	err := in.file.Symbols(func(sym debuginfo.Symbol) {
+	err := in.file.Symbols(func(sym objfile.Symbol) {
 		switch {
 		case sym.Type == elf.STT_FUNC:
 			s.functions = append(s.functions, functionSymbol{

@@ -4,7 +4,7 @@ import (
 	"debug/dwarf"
 	"math"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
 // Base type encodings.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // maxSpan bounds whatever is addressed by 31 bits: the strings, and the units
@@ -18,8 +18,8 @@ const maxSpan = 1<<31 - 2
 
 // input is one file's DWARF. Workers share it and only read it.
 type input struct {
-	file        *debuginfo.File
-	info, types *debuginfo.Section
+	file        *objfile.File
+	info, types *objfile.Section
 	abbrev, str []byte
 	units       []unitHeader
 	infoUnits   int // units before this index are in .debug_info
@@ -33,18 +33,18 @@ type input struct {
 	budget atomic.Int64
 
 	mu       sync.Mutex
-	sections map[string]*debuginfo.Section // those loaded on demand
+	sections map[string]*objfile.Section // those loaded on demand
 }
 
 type unitHeader struct {
-	section      *debuginfo.Section
+	section      *objfile.Section
 	offset, size uint64
 	abbrevKey
 	headerSize uint8
 	typeOffset uint64 // of a type unit's type
 }
 
-func newInput(f *debuginfo.File) (in *input, err error) {
+func newInput(f *objfile.File) (in *input, err error) {
 	defer catch(&err)
 	if f.Section(".gnu_debugaltlink") != nil || f.Section(".debug_sup") != nil {
 		return nil, errors.New(sharedDWARF)
@@ -52,7 +52,7 @@ func newInput(f *debuginfo.File) (in *input, err error) {
 	if f.Section(".debug_info.dwo") != nil {
 		return nil, errors.New(splitDWARF)
 	}
-	in = &input{file: f, bySignature: map[uint64]int{}, sections: map[string]*debuginfo.Section{}}
+	in = &input{file: f, bySignature: map[uint64]int{}, sections: map[string]*objfile.Section{}}
 	in.info, in.types = in.section(".debug_info"), in.section(".debug_types")
 	in.abbrev, in.str = must(in.section(".debug_abbrev").Bytes()), must(in.section(".debug_str").Bytes())
 	if len(in.str) > maxSpan {
@@ -67,7 +67,7 @@ func newInput(f *debuginfo.File) (in *input, err error) {
 	return in, nil
 }
 
-func (in *input) section(name string) *debuginfo.Section {
+func (in *input) section(name string) *objfile.Section {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.sections[name] == nil {
@@ -82,7 +82,7 @@ func (in *input) expectedShapes() int { return int(min(in.info.Size/64, 1<<13+in
 // spend takes n bytes of work out of the budget.
 func (in *input) spend(n int, section string, offset uint64) {
 	if in.budget.Add(-int64(n)) < 0 {
-		fail(debuginfo.Damaged(section, offset, "the same data is referred to implausibly often"))
+		fail(objfile.Damaged(section, offset, "the same data is referred to implausibly often"))
 	}
 }
 
@@ -107,9 +107,9 @@ const (
 	unitSplitType
 )
 
-func (in *input) listUnits(section *debuginfo.Section) {
+func (in *input) listUnits(section *objfile.Section) {
 	const longestHeader = 40
-	var window debuginfo.Window
+	var window objfile.Window
 	window.Reset(section)
 	for offset := uint64(0); offset < section.Size; {
 		data := must(window.At(offset, min(longestHeader, section.Size-offset), 256))
@@ -121,7 +121,7 @@ func (in *input) listUnits(section *debuginfo.Section) {
 			length, h.format.offsetSize = c.fixed(8), 8
 		}
 		if left := section.Size - offset - uint64(c.pos); length > left {
-			fail(debuginfo.Damaged(section.Name, offset, "a unit of %#x bytes is truncated after %#x", length, left))
+			fail(objfile.Damaged(section.Name, offset, "a unit of %#x bytes is truncated after %#x", length, left))
 		}
 		h.size = uint64(c.pos) + length
 		offset += h.size

@@ -4,8 +4,8 @@ import (
 	"debug/dwarf"
 	"encoding/binary"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // frame is an entry whose children are being walked.
@@ -38,7 +38,7 @@ func (w *worker) walk(u *unit) {
 	w.frames = append(w.frames[:0], frame{node: -1})
 	w.top = &w.frames[0]
 	end, abbrevs := len(u.data), u.abbrevs.dense
-	data := u.data[:end+debuginfo.Slack]
+	data := u.data[:end+objfile.Slack]
 	le := binary.LittleEndian
 	for pos := u.firstChild; pos < end; {
 		at, code := pos, int(data[pos])

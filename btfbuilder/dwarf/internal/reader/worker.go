@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/bpfsh/bpfsh/btfbuilder/internal/flat"
-	"github.com/bpfsh/bpfsh/internal/debuginfo"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // job is one unit, or several that refer to each other, and what came of it.
@@ -44,8 +44,8 @@ func (s shapeBits) mask() uint64 { return uint64(s.bits[1])<<32 | uint64(s.bits[
 // worker reads jobs into tables of its own.
 type worker struct {
 	in      *input
-	info    debuginfo.Window
-	windows [sideSections]debuginfo.Window
+	info    objfile.Window
+	windows [sideSections]objfile.Window
 	abbrevs abbrevTable
 	reread  int // bytes not yet charged to the budget
 

@@ -1,0 +1,82 @@
+package objfile
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
+)
+
+func build(t *testing.T, script string) (dir string) {
+	testenv.RequireProgram(t, "gcc")
+	dir = t.TempDir()
+	cmd := exec.Command("sh", "-ec", "echo 'int main(void) { return 0; }' > a.c\n"+script)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return dir
+}
+
+func TestDebugFileByBuildID(t *testing.T) {
+	dir := build(t, `mkdir -p good/.build-id/ab bad/.build-id/ab
+		gcc -g -Wl,--build-id=0xabcdef01 -o a a.c
+		gcc -g -Wl,--build-id=0x12345678 -o bad/.build-id/ab/cdef01.debug a.c
+		objcopy --only-keep-debug a good/.build-id/ab/cdef01.debug
+		strip a`)
+	f, err := (&Opener{DebugRoot: dir + "/good"}).Open(dir + "/a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	mains := 0
+	err = f.Symbols(func(s Symbol) {
+		if string(s.Name) == "main" {
+			mains++
+		}
+	})
+	if filepath.Base(f.Path) != "cdef01.debug" || mains != 1 || err != nil {
+		t.Errorf("%s has main %d times (error: %v)", f.Path, mains, err)
+	}
+	_, err = (&Opener{DebugRoot: dir + "/bad"}).Open(dir + "/a")
+	if !errors.Is(err, ErrNoDWARF) || !strings.Contains(err.Error(), "from another build") {
+		t.Errorf("with another build's debug file: %v", err)
+	}
+}
+
+func TestDebugFileByChecksum(t *testing.T) {
+	dir := build(t, `gcc -g -Wl,--build-id=none -o a a.c
+		mkdir .debug; objcopy --only-keep-debug a .debug/a.dbg; objcopy -S --add-gnu-debuglink=.debug/a.dbg a`)
+	f, err := Open(dir + "/a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Close()
+}
+
+func TestCompressedSectionsAreVerified(t *testing.T) {
+	dir := build(t, "gcc -g -gz -include stdio.h -fno-eliminate-unused-debug-types -o a a.c")
+	sound, _ := os.ReadFile(dir + "/a")
+	object, err := elf.NewFile(bytes.NewReader(sound))
+	if err != nil {
+		t.Fatal(err)
+	}
+	section := object.Section(".debug_info")
+	for offset, want := range map[uint64]string{12: "claim to hold", section.FileSize - 1: "cannot decompress"} {
+		image := bytes.Clone(sound)
+		image[section.Offset+offset] ^= 1
+		f, err := new(Opener).NewFile(bytes.NewReader(image), uint64(len(image)))
+		if err == nil {
+			_, err = f.DWARFSection(".debug_info")
+		}
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,258 @@
+// Package elfsym finds programs and libraries, and the functions in them.
+package elfsym
+
+import (
+	"cmp"
+	"debug/elf"
+	"debug/gosym"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
+)
+
+// Function is a function defined in a file.
+type Function struct {
+	// Name ends in @VERSION for a version other than the default.
+	Name string
+	// Address is as the linker gave it, and Offset its place in the file.
+	Address, Offset uint64
+	Size            uint64 // 0 if unknown
+	// Indirect marks an IFUNC, whose code only picks the real function.
+	Indirect bool
+	// Go marks code that runs on a goroutine's stack.
+	Go bool
+	// Global says that other files could call it when it was linked.
+	Global bool
+}
+
+// IsCold reports whether it is a part that the compiler moved out of a function. Such a part
+// is jumped into, with no return address and no arguments.
+func (f Function) IsCold() bool { return !f.Go && strings.Contains(f.Name, ".cold") }
+
+// IsGoAssembly reports whether it takes its arguments on a goroutine's stack.
+func (f Function) IsGoAssembly() bool { return f.Go && strings.HasSuffix(f.Name, ".abi0") }
+
+// OnGoroutine reports whether it keeps its goroutine in the register that Go has for that.
+func (f Function) OnGoroutine() bool { return f.Go && !f.IsGoAssembly() }
+
+// File is the function table of an executable or a shared library.
+type File struct {
+	Path    string
+	Machine elf.Machine
+	// Functions are in order of name. Static functions can share one.
+	Functions []Function
+	// Cold are the halves of functions that the compiler moved out of the way.
+	Cold []Function
+	// Stripped says that only exported functions are known.
+	Stripped bool
+
+	code     []elf.ProgHeader
+	versions map[string]string // the default version of each name that has one
+}
+
+// Open reads a file's functions from its symbol tables, from its separate
+// debug file, or from Go's own table.
+func Open(path string) (file *File, err error) {
+	// The standard ELF reader is not hardened against damaged input.
+	defer func() {
+		if cause := recover(); cause != nil {
+			file, err = nil, fmt.Errorf("%s is damaged: %v", path, cause)
+		}
+	}()
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	binary, err := elf.Open(path)
+	if pathError := (*os.PathError)(nil); errors.As(err, &pathError) {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is not an ELF program or library (for a script, name its interpreter): %w", path, err)
+	}
+	defer binary.Close()
+
+	file = &File{Path: path, Machine: binary.Machine, versions: map[string]string{}}
+	for _, segment := range binary.Progs {
+		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
+			file.code = append(file.code, segment.ProgHeader)
+		}
+	}
+	if len(file.code) == 0 {
+		return nil, fmt.Errorf("%s has no code to load; name a program or a shared library", path)
+	}
+	file.read(binary)
+	return file, nil
+}
+
+func (f *File) read(binary *elf.File) {
+	symbols := Symbols(binary, f.Path)
+	f.Stripped = len(symbols) == 0
+	exported, _ := binary.DynamicSymbols()
+	goStart, goEnd := goText(symbols)
+	if goEnd == 0 {
+		f.addGoFunctions(binary) // first, so that these win over exported duplicates
+	}
+	for _, symbol := range append(symbols, exported...) {
+		kind := elf.ST_TYPE(symbol.Info)
+		if kind == elf.STT_FUNC && symbol.Section != elf.SHN_UNDEF || kind == elf.STT_GNU_IFUNC {
+			f.add(Function{
+				Name: f.nameOf(symbol), Address: symbol.Value, Size: symbol.Size,
+				Indirect: kind == elf.STT_GNU_IFUNC, Go: goStart <= symbol.Value && symbol.Value < goEnd,
+				Global: elf.ST_BIND(symbol.Info) != elf.STB_LOCAL,
+			})
+		}
+	}
+	slices.SortStableFunc(f.Functions, func(a, b Function) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
+	})
+	f.Functions = slices.CompactFunc(f.Functions, func(a, b Function) bool { return a.Name == b.Name && a.Address == b.Address })
+}
+
+func (f *File) nameOf(symbol elf.Symbol) string {
+	if symbol.HasVersion && symbol.Version != "" {
+		if symbol.VersionIndex.IsHidden() {
+			return symbol.Name + "@" + symbol.Version
+		}
+		f.versions[symbol.Name] = symbol.Version
+	}
+	name, _, _ := strings.Cut(symbol.Name, "@@")
+	return name
+}
+
+func (f *File) add(function Function) {
+	var ok bool
+	if function.Offset, ok = f.OffsetOf(function.Address); ok && function.IsCold() {
+		f.Cold = append(f.Cold, function)
+	} else if ok && function.Name != "" {
+		f.Functions = append(f.Functions, function)
+	}
+}
+
+// OffsetOf returns the place in the file of the code at a linker's address.
+func (f *File) OffsetOf(address uint64) (uint64, bool) {
+	for _, segment := range f.code {
+		if address >= segment.Vaddr && address-segment.Vaddr < segment.Filesz {
+			return address - segment.Vaddr + segment.Off, true
+		}
+	}
+	return 0, false
+}
+
+// Named returns the functions with this name. A name without @VERSION means
+// the default version.
+func (f *File) Named(name string) []Function {
+	if plain, version, ok := strings.Cut(name, "@"); ok && f.versions[plain] == strings.TrimPrefix(version, "@") {
+		name = plain
+	}
+	return f.from(name, func(other string) bool { return other == name })
+}
+
+// WithPrefix returns the functions whose names start with prefix.
+func (f *File) WithPrefix(prefix string) []Function {
+	return f.from(prefix, func(name string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func (f *File) from(name string, while func(string) bool) []Function {
+	first, _ := slices.BinarySearchFunc(f.Functions, name, func(a Function, name string) int { return strings.Compare(a.Name, name) })
+	last := first
+	for last < len(f.Functions) && while(f.Functions[last].Name) {
+		last++
+	}
+	return f.Functions[first:last:last]
+}
+
+// Containing returns the function that a linker's address is in.
+func (f *File) Containing(address uint64) (Function, bool) {
+	for _, function := range f.Functions {
+		if address >= function.Address && address-function.Address < max(function.Size, 1) {
+			return function, true
+		}
+	}
+	return Function{}, false
+}
+
+// Symbols reads the symbol table of the binary at path, or else of its debug file.
+func Symbols(binary *elf.File, path string) []elf.Symbol {
+	symbols, _ := binary.Symbols()
+	if len(symbols) == 0 {
+		symbols = debugSymbols(binary)
+	}
+	if len(symbols) == 0 && binary.Section(".gnu_debuglink") != nil {
+		symbols = linkedSymbols(path)
+	}
+	return symbols
+}
+
+// debugSymbols reads the symbols of the debug file with the same build id.
+func debugSymbols(binary *elf.File) []elf.Symbol {
+	const noteHeader = 16
+	section := binary.Section(".note.gnu.build-id")
+	if section == nil {
+		return nil
+	}
+	note, _ := section.Data()
+	if len(note) < noteHeader+2 {
+		return nil
+	}
+	id := hex.EncodeToString(note[noteHeader:])
+	debug, err := elf.Open("/usr/lib/debug/.build-id/" + id[:2] + "/" + id[2:] + ".debug")
+	if err != nil {
+		return nil
+	}
+	defer debug.Close()
+	symbols, _ := debug.Symbols()
+	return symbols
+}
+
+// linkedSymbols reads the symbols of the debug file that a file names.
+func linkedSymbols(path string) []elf.Symbol {
+	debug, err := objfile.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer debug.Close()
+	symbols, _ := debug.File.Symbols()
+	return symbols
+}
+
+// goText returns the bounds of the code that Go's linker laid out.
+func goText(symbols []elf.Symbol) (start, end uint64) {
+	for _, symbol := range symbols {
+		switch symbol.Name {
+		case "runtime.text":
+			start = symbol.Value
+		case "runtime.etext":
+			end = symbol.Value
+		}
+	}
+	return start, end
+}
+
+// addGoFunctions reads the table that Go keeps even in a stripped program.
+func (f *File) addGoFunctions(binary *elf.File) {
+	section := cmp.Or(binary.Section(".gopclntab"), binary.Section(".data.rel.ro.gopclntab"))
+	text := binary.Section(".text")
+	if section == nil || text == nil {
+		return
+	}
+	data, err := section.Data()
+	if err != nil {
+		return
+	}
+	start, ok := goTextStart(binary, section.Addr, data)
+	if !ok {
+		return
+	}
+	table, err := gosym.NewTable(nil, gosym.NewLineTable(data, start))
+	if err != nil {
+		return
+	}
+	for _, function := range table.Funcs {
+		f.add(Function{Name: function.Name, Address: function.Entry, Size: function.End - function.Entry, Go: true})
+	}
+	f.Stripped = false
+}

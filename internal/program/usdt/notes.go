@@ -1,0 +1,188 @@
+// Package usdt reads the markers that <sys/sdt.h> leaves in a binary.
+package usdt
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
+	"github.com/bpfsh/bpfsh/internal/program/elfsym"
+)
+
+const notesSection = ".note.stapsdt"
+
+// Site is one place in the code where a marker fires.
+type Site struct {
+	Provider, Name string
+	// Address is as the linker gave it, and Offset its place in the file.
+	Address, Offset uint64
+	// Semaphore is the place in the file of the counter that enables it, or 0.
+	Semaphore uint64
+	// Err says why the site cannot be probed.
+	Err error
+
+	operands               string
+	base, semaphoreAddress uint64
+}
+
+// File holds a binary's markers.
+type File struct {
+	// Sites are in order of provider, name and address.
+	Sites []Site
+
+	path    string
+	movable bool                // it is loaded at any address
+	symbols map[string][]uint64 // read on first use
+}
+
+// Open reads the markers of a program or a shared library.
+func Open(path string) (file *File, err error) {
+	// The standard ELF reader is not hardened against damaged input.
+	defer func() {
+		if cause := recover(); cause != nil {
+			file, err = nil, fmt.Errorf("%s is damaged: %v", path, cause)
+		}
+	}()
+	program, err := elf.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	file = &File{path: path, movable: program.Type != elf.ET_EXEC}
+	section := program.Section(notesSection)
+	if section == nil {
+		return file, nil
+	}
+	if program.Class != elf.ELFCLASS64 {
+		return nil, fmt.Errorf("%s is a 32-bit program, whose markers are not supported", path)
+	}
+	notes, err := section.Data()
+	if err == nil {
+		file.Sites, err = parseNotes(notes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	// A linker that drops unused code keeps its notes, with no address.
+	file.Sites = slices.DeleteFunc(file.Sites, func(s Site) bool { return s.Address == 0 })
+	for i := range file.Sites {
+		file.Sites[i].Err = file.Sites[i].locate(program)
+	}
+	order := func(a, b Site) int {
+		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
+	}
+	slices.SortFunc(file.Sites, order)
+	file.Sites = slices.CompactFunc(file.Sites, func(a, b Site) bool { return order(a, b) == 0 })
+	return file, nil
+}
+
+func parseNotes(notes []byte) (sites []Site, err error) {
+	const headerSize, addressesSize, markerType = 12, 24, 3
+	word := func(at uint64) uint64 { return uint64(binary.LittleEndian.Uint32(notes[at:])) }
+	for at, end := uint64(0), uint64(len(notes)); at < end; {
+		if end-at < headerSize {
+			return nil, objfile.Damaged(notesSection, at, "a note's header is truncated")
+		}
+		owner, size := at+headerSize, word(at+4)
+		start := owner + (word(at)+3)&^3
+		if start+size > end {
+			return nil, objfile.Damaged(notesSection, at, "a note is truncated")
+		}
+		if body := notes[start : start+size]; word(at+8) == markerType && string(notes[owner:owner+word(at)]) == "stapsdt\x00" {
+			texts := strings.SplitN(string(body[min(addressesSize, size):]), "\x00", 4)
+			if len(texts) < 4 || texts[0] == "" || texts[1] == "" {
+				return nil, objfile.Damaged(notesSection, at, "a note lacks its provider, name or arguments")
+			}
+			sites = append(sites, Site{
+				Provider: texts[0], Name: texts[1], operands: texts[2], Address: binary.LittleEndian.Uint64(body),
+				base: binary.LittleEndian.Uint64(body[8:]), semaphoreAddress: binary.LittleEndian.Uint64(body[16:]),
+			})
+		}
+		at = start + (size+3)&^3
+	}
+	return sites, nil
+}
+
+// locate finds the site and its semaphore in the file.
+func (s *Site) locate(program *elf.File) error {
+	// Prelinking moves the sections and leaves the notes, which record where this one was.
+	var moved uint64
+	if base := program.Section(".stapsdt.base"); base != nil && s.base != 0 {
+		moved = base.Addr - s.base
+	}
+	s.Address += moved
+	code := segmentOf(program, s.Address, elf.PF_X)
+	if code == nil {
+		return fmt.Errorf("its note gives the address %#x, where the file has no code", s.Address)
+	}
+	s.Offset = s.Address - code.Vaddr + code.Off
+	// A breakpoint in the middle of an instruction would corrupt the process.
+	var instruction [4]byte
+	n, _ := code.ReadAt(instruction[:], int64(s.Address-code.Vaddr))
+	if !slices.ContainsFunc(nops[program.Machine], func(nop string) bool { return bytes.HasPrefix(instruction[:n], []byte(nop)) }) {
+		return fmt.Errorf("its note gives the address %#x, where there is no nop", s.Address)
+	}
+	if s.semaphoreAddress == 0 {
+		return nil
+	}
+	address := s.semaphoreAddress + moved
+	data := segmentOf(program, address, elf.PF_W)
+	if data == nil {
+		return errors.New(`its semaphore is not in the file's writable data, so the kernel cannot raise it; define it with __attribute__((section(".probes")))`)
+	}
+	if s.Semaphore = address - data.Vaddr + data.Off; s.Semaphore > math.MaxUint32 || s.Semaphore%2 != 0 {
+		return fmt.Errorf("the kernel cannot raise a semaphore at offset %#x of a file", s.Semaphore)
+	}
+	return nil
+}
+
+var nops = map[elf.Machine][]string{
+	elf.EM_X86_64:  {"\x90", "\x0f\x1f"},
+	elf.EM_AARCH64: {"\x1f\x20\x03\xd5"},
+}
+
+func segmentOf(program *elf.File, address uint64, flag elf.ProgFlag) *elf.Prog {
+	for _, p := range program.Progs {
+		if p.Type == elf.PT_LOAD && p.Flags&flag != 0 && address >= p.Vaddr && address-p.Vaddr < p.Filesz {
+			return p
+		}
+	}
+	return nil
+}
+
+// symbol returns the address of the variable that an operand names.
+func (f *File) symbol(name string) (uint64, error) {
+	if f.symbols == nil {
+		f.symbols = readSymbols(f.path)
+	}
+	switch found := f.symbols[name]; len(found) {
+	case 0:
+		return 0, fmt.Errorf("the file has no symbol %s; if it is stripped, install its debug package", name)
+	case 1:
+		return found[0], nil
+	}
+	return 0, fmt.Errorf("several variables are named %s", name)
+}
+
+func readSymbols(path string) map[string][]uint64 {
+	addresses := map[string][]uint64{}
+	program, err := elf.Open(path)
+	if err != nil {
+		return addresses
+	}
+	defer program.Close()
+	exported, _ := program.DynamicSymbols()
+	for _, s := range append(elfsym.Symbols(program, path), exported...) {
+		if elf.ST_TYPE(s.Info) == elf.STT_OBJECT && s.Section != elf.SHN_UNDEF && !slices.Contains(addresses[s.Name], s.Value) {
+			addresses[s.Name] = append(addresses[s.Name], s.Value)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,97 @@
+// Package testenv helps tests that boot a guest, must run in one, or need
+// something else that `make test` provides.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
+)
+
+// Kernels names the kernels that scripts/fetch-kernels unpacks.
+var Kernels = []string{"6.1", "6.12"}
+
+// RequireGuest skips a test outside a guest. Name such a test TestGuest...,
+// and `make test` runs it on each of the Kernels.
+func RequireGuest(t testing.TB) {
+	t.Helper()
+	if os.Getenv("BPFSH_GUEST") == "" {
+		t.Skip("runs only in a guest; see docs/guests.md")
+	}
+	emulator.AvoidPageFaults()
+}
+
+// Kernel returns the image of one of the Kernels, if it can be booted here.
+func Kernel(t testing.TB, name string) string {
+	t.Helper()
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the test kernels are for amd64")
+	}
+	if _, err := exec.LookPath("qemu-system-x86_64"); err != nil {
+		Missing(t, "QEMU")
+	}
+	images, _ := filepath.Glob(filepath.Join(Root(t), ".cache/kernels", name, "boot/vmlinuz-*"))
+	if len(images) == 0 {
+		Missing(t, "kernel "+name)
+	}
+	return images[0]
+}
+
+// Missing skips a test for want of something that `make test` provides, and
+// under `make test` fails it.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("BPFSH_TEST_ALL") != "" {
+		t.Fatalf("needs %s", what)
+	}
+	t.Skipf("needs %s, which `make test` provides", what)
+}
+
+// RequireRoot calls Missing unless the test runs as root.
+func RequireRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Missing(t, "root")
+	}
+}
+
+// RequireProgram calls Missing unless a program is on PATH.
+func RequireProgram(t testing.TB, name string) {
+	t.Helper()
+	if _, err := exec.LookPath(name); err != nil {
+		Missing(t, name)
+	}
+}
+
+// Root returns the top of the checkout.
+func Root(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	for ; err == nil && dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	t.Fatal("no go.mod above the working directory")
+	return ""
+}
+
+// OutputDir returns a temporary directory inside the checkout, where a guest
+// that starts at Root can write.
+func OutputDir(t testing.TB) string {
+	t.Helper()
+	bin := filepath.Join(Root(t), "bin")
+	if err := os.MkdirAll(bin, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	dir, err := os.MkdirTemp(bin, "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	return dir
+}
