@@ -57,6 +57,7 @@ func expectOverheadRows(t *testing.T, example string, rows ...string) string {
 }
 
 func TestOverheadExamples(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	needsBPF(t)
 	expectOverheadRows(t, "probe_overhead.star", "tracepoint + body", "rawtracepoint + body")

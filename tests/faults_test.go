@@ -142,6 +142,7 @@ func TestFailuresLeaveNothing(t *testing.T) {
 }
 
 func TestAReaderThatStopsReadingDoesNotBlockCleanUp(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	requireRoot(t)
 	const script = `

@@ -94,9 +94,12 @@ func commandOn(t *testing.T, kernel string) *exec.Cmd {
 func runSuites(t *testing.T, kernel string) (results []testResult) {
 	cmd := commandOn(t, kernel)
 	files, _ := fs.Glob(os.DirFS(cmd.Dir), "tests/*_test.star")
+	if kernel != thisKernel || testing.Short() {
+		files = slices.DeleteFunc(files, func(file string) bool { return file == timedSuite })
+	}
 	if kernel != thisKernel {
 		guestOnly, _ := fs.Glob(os.DirFS(cmd.Dir), "tests/guest/*_test.star")
-		files = append(slices.DeleteFunc(files, func(file string) bool { return file == timedSuite }), guestOnly...)
+		files = append(files, guestOnly...)
 	}
 	report := filepath.Join(testenv.OutputDir(t), "junit.xml")
 	cmd.Args = append(append(cmd.Args, "test", "--junit", report), files...)

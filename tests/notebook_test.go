@@ -13,6 +13,7 @@ import (
 const debianPython = "/usr/bin/python3"
 
 func TestNotebooks(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const find = `import importlib.util as u; assert all(map(u.find_spec, ["nbclient", "ipykernel", "pandas"]))`
 	if exec.Command(debianPython, "-c", find).Run() != nil {

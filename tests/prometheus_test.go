@@ -105,6 +105,7 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 }
 
 func TestPrometheusSumsTwoProcesses(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	program, folder := prometheusProgram(t, "prometheus"), t.TempDir()
 	first, three := startExporter(t, "3")

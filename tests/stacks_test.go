@@ -29,6 +29,7 @@ func outputIn(t *testing.T, folder, program string, args ...string) string {
 }
 
 func TestUserStacksAreNamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	folder, sources := t.TempDir(), filepath.Join(testenv.Root(t), "tests/testdata/stacks")
 	outputIn(t, folder, "gcc", "--version")
@@ -56,6 +57,7 @@ func TestUserStacksAreNamed(t *testing.T) {
 }
 
 func TestPprofOpensTheProfile(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	needsBPF(t)
 	folder := t.TempDir()
@@ -97,6 +99,7 @@ document.documentElement.setAttribute("data-report", JSON.stringify(report));
 ]]></script></svg>`
 
 func TestFlameGraphInABrowser(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	folder := t.TempDir()
 	svg := outputIn(t, folder, bpfsh, "-e",

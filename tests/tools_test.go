@@ -63,6 +63,7 @@ func TestGuestTools(t *testing.T) {
 }
 
 func TestToolsOnThisKernel(t *testing.T) {
+	testenv.Slow(t)
 	testenv.RequireRoot(t)
 	for _, each := range toolChecks {
 		if each.anyKernel {

@@ -65,6 +65,7 @@ const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|
 
 // TestUserProbes builds programs here, and traces them on each kernel.
 func TestUserProbes(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the programs and the refusals expected are those of x86-64")

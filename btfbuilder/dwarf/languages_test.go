@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf/btf"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func offsets(s *btf.Struct) map[string]uint32 {
@@ -72,7 +74,7 @@ func main() { println(&Keep) }`)), nil)
 func TestRust(t *testing.T) {
 	t.Parallel()
 	if err := exec.Command("rustc", "--version").Run(); err != nil {
-		t.Skipf("rustc does not run: %v", err)
+		testenv.Missing(t, "a rustc that runs")
 	}
 	c := convert(t, shell(t, "rustc -g --crate-type=lib --emit=obj -o out "+writeSource(t, "lib.rs", `
 pub struct Record { pub small: u8, pub big: u64, pub maybe: Option<u16>, pub nothing: () }

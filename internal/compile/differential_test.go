@@ -20,7 +20,13 @@ var (
 	firstSeed    = flag.Uint64("seed", 0, "the seed of the first generated function")
 )
 
-func TestKernelAgreesWithInterpreter(t *testing.T) { compareGenerated(t, *programCount) }
+func TestKernelAgreesWithInterpreter(t *testing.T) {
+	count := *programCount
+	if testing.Short() {
+		count /= 10
+	}
+	compareGenerated(t, count)
+}
 
 // Older verifiers track values and callbacks differently.
 func TestGuestKernelAgreesWithInterpreter(t *testing.T) {

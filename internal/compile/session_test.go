@@ -1,12 +1,11 @@
 package compile_test
 
 import (
-	"errors"
 	"io"
 	"testing"
 
 	"github.com/bpfsh/bpfsh/builtins"
-	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
@@ -19,10 +18,6 @@ func newSession(t *testing.T, stderr io.Writer) *runtime.Session {
 	}
 	t.Cleanup(func() { session.Close(t.Context()) })
 	err = session.ExecFile(t.Context(), "can_load.star", []byte(`program(lambda: 0, "rawtracepoint")`))
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	return session
 }

@@ -3,12 +3,14 @@
 package testenv
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"testing"
 
+	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 )
 
@@ -25,9 +27,37 @@ func RequireGuest(t testing.TB) {
 	emulator.AvoidPageFaults()
 }
 
+// Slow skips a test under -short, which `make quick` uses.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
+// SkipIfUnsupported skips a test if err says that this kernel or these
+// privileges lack something.
+func SkipIfUnsupported(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, fault.ErrUnsupported) {
+		t.Skip(err)
+	}
+}
+
+// Check is SkipIfUnsupported, and ends the test as failed on any other error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	SkipIfUnsupported(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Kernel returns the image of one of the Kernels, if it can be booted here.
+// A test that asks for one is Slow.
 func Kernel(t testing.TB, name string) string {
 	t.Helper()
+	Slow(t)
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the test kernels are for amd64")
 	}

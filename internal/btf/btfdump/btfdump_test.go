@@ -11,6 +11,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 type field = btfbuilder.Field
@@ -56,6 +57,7 @@ func TestAwkwardTypesCompile(t *testing.T) {
 }
 
 func TestAbsurdTypesAreRefused(t *testing.T) {
+	testenv.Slow(t)
 	var deep, wide, calls btf.Type = btfbuilder.U8, btfbuilder.U8, btfbuilder.U8
 	for range 100000 {
 		deep = btfbuilder.Pointer(deep)

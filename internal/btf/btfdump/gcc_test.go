@@ -212,6 +212,7 @@ func kernelTable(t *testing.T) *btfbuilder.Table {
 }
 
 func TestKernelHeaderKeepsTheLayout(t *testing.T) {
+	testenv.Slow(t)
 	all := allTypes(t, kernelTable(t))
 	source, err := Header(all)
 	must(t, err)

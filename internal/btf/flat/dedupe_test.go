@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf/btf"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func merge(t *testing.T, tables ...*Table) *Table {
@@ -40,6 +42,7 @@ func TestMergeKeepsExactlyTheDistinctTypes(t *testing.T) {
 }
 
 func TestMergeWithDeclarationsLosesNothing(t *testing.T) {
+	testenv.Slow(t)
 	eachGraph(t, func(t *testing.T, r *rand.Rand) {
 		types := generate(r, 40, true)
 		a := mustTable(t)(Encode(types))

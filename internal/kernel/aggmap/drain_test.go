@@ -1,7 +1,6 @@
 package aggmap
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,19 +11,11 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // slowAdder adds 1 to the unkeyed cell, to key 7 and to the lost count, long
 // after it has read the epoch, so that a drain that did not wait would miss it.

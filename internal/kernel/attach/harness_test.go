@@ -1,7 +1,6 @@
 package attach
 
 import (
-	"errors"
 	"os"
 	"runtime"
 	"sync"
@@ -11,25 +10,18 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/source"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 var shared = sync.OnceValue(func() *Attacher { return New(ktypes.New("")) })
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 const mostCookies = 1024
 

@@ -1,24 +1,19 @@
 package cgroup
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
-	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func create(t *testing.T, parent *Cgroup, name string) *Cgroup {
 	t.Helper()
 	created, err := parent.Create(name)
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	t.Cleanup(func() {
 		if err := created.Close(); err != nil {
 			t.Error(err)
@@ -28,6 +23,7 @@ func create(t *testing.T, parent *Cgroup, name string) *Cgroup {
 }
 
 func TestOnlyAnIdleLeftoverIsReplaced(t *testing.T) {
+	testenv.Slow(t)
 	top, err := Top()
 	if err != nil {
 		t.Skip(err)

@@ -39,6 +39,7 @@ func chain(n int, ring bool) btf.Type {
 }
 
 func TestDepthIsLimitedBeforeTheStackIs(t *testing.T) {
+	testenv.Slow(t)
 	for _, ring := range []bool{false, true} {
 		if _, err := ktypes.Build(chain(51_000, ring)); err == nil || !strings.Contains(err.Error(), "too deep") {
 			t.Errorf("got %v", err)
@@ -82,6 +83,7 @@ func TestELFDataSectionsHaveTheirLayout(t *testing.T) {
 
 // Whatever passes the checks must be safe to print, measure and decode.
 func TestDamageNeverPanics(t *testing.T) {
+	testenv.Slow(t)
 	path := compile(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	damage := func(whole []byte) []byte {

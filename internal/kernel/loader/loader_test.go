@@ -13,8 +13,8 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/source"
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // function gives instruction n the line n+1 of demo.star.
@@ -29,9 +29,7 @@ func function(code ...asm.Instruction) *assemble.Func {
 func load(t *testing.T, main *assemble.Func) (*Program, error) {
 	t.Helper()
 	program, err := New(btf.NewCache()).Load(main, Target{Type: ebpf.RawTracepoint})
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	}
+	testenv.SkipIfUnsupported(t, err)
 	if err == nil {
 		t.Cleanup(func() { program.Close() })
 	}
@@ -80,9 +78,7 @@ func TestListingIsInTheKernelsSyntax(t *testing.T) {
 }
 
 func TestBpftoolShowsLinesAndSignature(t *testing.T) {
-	if err := exec.Command("bpftool", "version").Run(); err != nil {
-		t.Skip("needs bpftool")
-	}
+	testenv.RequireProgram(t, "bpftool")
 	program, err := load(t, function(asm.Mov.Imm(asm.R0, 1), asm.Return()))
 	if err != nil {
 		t.Fatal(err)

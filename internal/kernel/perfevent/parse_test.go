@@ -54,6 +54,7 @@ var sampleSysfs = func() fstest.MapFS {
 var sample = catalogue{pmus{sampleSysfs}, func(string, string) (Event, error) { return Event{}, errUnknown }}
 
 func TestEncodingsMatchPerf(t *testing.T) {
+	testenv.Slow(t)
 	sysfs := t.TempDir()
 	devices := filepath.Join(sysfs, "bus/event_source/devices")
 	for name, file := range sampleSysfs {

@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"errors"
 	"os"
 	"testing"
 	"time"
@@ -10,19 +9,11 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, fault.ErrUnsupported) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // open returns a one-page stream, and a function that sends 8 bytes from a
 // program that counts its failures.
