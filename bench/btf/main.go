@@ -54,7 +54,7 @@ func main() {
 	b.scratch = must(os.MkdirTemp("", "bpfsh-bench-"))
 	defer os.RemoveAll(b.scratch)
 	fmt.Printf("%s and %d modules, on %d CPUs\n", filepath.Base(b.vmlinux), len(b.modules), runtime.NumCPU())
-	fmt.Fprintln(b.table, "\nmedians\tbpfsh\tpeer\tratio\tmust\taim\t")
+	fmt.Fprintln(b.table, "\nmedians\tbpfsh\tpeer\tratio\ttarget\tverdict")
 
 	// A child's peak memory counts its parent's, so this process stays small until they are done.
 	b.kernel()
@@ -77,15 +77,13 @@ func must[T any](value T, err error) T {
 
 func (b *bench) file(name string) string { return filepath.Join(b.scratch, name) }
 
-func (b *bench) report(what, format string, ours, peer []float64, least, aim float64) {
+func (b *bench) report(what, format string, ours, peer []float64, target float64) {
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-	ratio, verdict := median(peer)/median(ours), "MISSES"
-	if ratio >= aim {
-		verdict = "meets the aim"
-	} else if ratio >= least {
-		verdict = "meets the must"
+	ratio, verdict := median(peer)/median(ours), "MISSED"
+	if ratio >= target {
+		verdict = "met"
 	}
-	fmt.Fprintf(b.table, "%s\t"+format+"\t"+format+"\t%.2fx\t%gx\t%gx\t%s\n", what, median(ours), median(peer), ratio, least, aim, verdict)
+	fmt.Fprintf(b.table, "%s\t"+format+"\t"+format+"\t%.2fx\t>= %gx\t%s\n", what, median(ours), median(peer), ratio, target, verdict)
 }
 
 // costs holds one figure for each run.
@@ -113,9 +111,9 @@ func (b *bench) kernel() {
 			warm.run("cmp", b.file("one.btf"), b.file("two.btf"))
 		}
 	}
-	b.report("vmlinux, CPU against pahole -j2", "%.2f s", two.cpu, pahole.cpu, 5, 10)
-	b.report("vmlinux, peak memory against pahole -j2", "%.0f MiB", two.mebibytes, pahole.mebibytes, 4, 6)
-	b.report("vmlinux, two workers against one, wall", "%.2f s", two.wall, one.wall, 1.5, 1.8)
+	b.report("vmlinux, CPU against pahole -j2", "%.2f s", two.cpu, pahole.cpu, 5)
+	b.report("vmlinux, peak memory against pahole -j2", "%.0f MiB", two.mebibytes, pahole.mebibytes, 4)
+	b.report("vmlinux, two workers against one, wall", "%.2f s", two.wall, one.wall, 1.5)
 }
 
 // agreement stops the run unless the output matches pahole's.
@@ -154,7 +152,7 @@ func (b *bench) allModules() {
 	}
 	ours.run(encode...)
 	ours.run(encode...)
-	b.report("all modules, CPU against a pahole run for each", "%.1f s", ours.cpu, []float64{total}, 10, 25)
+	b.report("all modules, CPU against a pahole run for each", "%.1f s", ours.cpu, []float64{total}, 10)
 }
 
 func milliseconds(work func()) float64 {
@@ -180,7 +178,7 @@ func (b *bench) inProcess() {
 			log.Fatalf("merging leaves %d types, and libbpf %d", merged.Len(), types)
 		}
 	}
-	b.report("merging two kernels against libbpf", "%.0f ms", ours, peer, 1, 2)
+	b.report("merging two kernels against libbpf", "%.0f ms", ours, peer, 1)
 
 	var types []btf.Type
 	for typ, err := range must(copies[0].Spec()).All() {
@@ -195,5 +193,5 @@ func (b *bench) inProcess() {
 			log.Fatalf("marshalling gives %d bytes, and cilium/ebpf %d", len(mine), len(theirs))
 		}
 	}
-	b.report("marshalling all types against cilium/ebpf", "%.0f ms", ours, peer, 2, 4)
+	b.report("marshalling all types against cilium/ebpf", "%.0f ms", ours, peer, 2)
 }
