@@ -38,7 +38,7 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	advice := fault.Suggest(name, names)
 	switch {
 	case name == "ret" && !h.Kind.IsReturn():
-		advice = "; a return value needs a kretprobe, fexit, uretprobe or sys_exit tracepoint"
+		advice = "; a return value needs a " + joinKinds(", ", Kind.IsReturn) + " or sys_exit tracepoint"
 	case len(c.Named) == 0 && c.Untyped != "":
 		advice = ": " + c.Untyped
 	case advice == "" && len(c.Named) > 0:

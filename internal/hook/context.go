@@ -1,6 +1,10 @@
 package hook
 
-import "github.com/cilium/ebpf/btf"
+import (
+	"fmt"
+
+	"github.com/cilium/ebpf/btf"
+)
 
 // Context describes what a probe on one hook can read.
 type Context struct {
@@ -20,6 +24,18 @@ type Context struct {
 	// Typed, if set, gives the context with names and types, which cost too much
 	// to find for a probe that reads only Raw.
 	Typed func() Context
+}
+
+// BareContext describes what every hook of a kind offers.
+func BareContext(arch Arch, kind Kind) Context {
+	var context Context
+	if describe := kind.facts().bareContext; describe != nil {
+		context = describe(arch, Hook{Kind: kind})
+	}
+	if len(context.Named) == 0 {
+		context.Untyped = fmt.Sprintf("%q names no one hook; name one, as in %s", kind.String(), kind.Usage())
+	}
+	return context
 }
 
 // GoroutineArgument is the name by which the compiler asks for Context.Goroutine. No parameter can have it.

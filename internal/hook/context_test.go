@@ -217,8 +217,8 @@ func TestUserAndSampleRegisters(t *testing.T) {
 	expect(t, UprobeContext(AMD64, Hook{Kind: Uprobe}, CCode).Raw[5:7], "arg5 u64 64", "arg6 u64 152>8")
 	expect(t, UprobeContext(AMD64, Hook{Kind: Uprobe}, GoCode).Raw[:4], "arg0 u64 80", "arg1 u64 40", "arg2 u64 88", "arg3 u64 112")
 	expect(t, UprobeContext(ARM64, Hook{Kind: Uprobe}, GoCode).Raw[8:9], "arg8 u64 64")
-	expect(t, PerfEventContext(AMD64).Named, "ip u64 128", "period u64 168", "addr u64 176")
-	expect(t, PerfEventContext(ARM64).Named, "ip u64 256", "period u64 272", "addr u64 280")
+	expect(t, SampleContext(AMD64, Hook{Kind: Profile}).Named, "ip u64 128", "period u64 168", "addr u64 176")
+	expect(t, SampleContext(ARM64, Hook{Kind: Profile}).Named, "ip u64 256", "period u64 272", "addr u64 280")
 }
 
 func TestSearches(t *testing.T) {

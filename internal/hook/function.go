@@ -75,9 +75,11 @@ func FunctionContext(arch Arch, h Hook, function Function) Context {
 	return context
 }
 
+func unknownFunctionContext(arch Arch, h Hook) Context { return FunctionContext(arch, h, Function{}) }
+
 func whyNoParameters(h Hook, function Function) string {
 	switch {
-	case h.Kind == Kretprobe:
+	case h.Kind.IsReturn() && !h.Kind.Targeted(): // only a trampoline saves them
 		return goneAtReturn(h.Kind)
 	case h.Offset != 0:
 		return "at an offset into the function, its registers may hold something else" + useRaw + " for what they hold there"

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cilium/ebpf"
 )
 
 // Hook is one place for a probe, a pattern of them, or a bare kind. Hooks are
@@ -65,7 +67,7 @@ func (h Hook) AttachTo() string {
 	switch {
 	case h.IsBare() || !h.Kind.Targeted():
 		return ""
-	case h.Kind == StructOps:
+	case h.Kind.ProgramType() == ebpf.StructOps:
 		return h.Scope + ":" + h.Name
 	}
 	return h.Name

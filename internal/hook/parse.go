@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +12,11 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
 
-// errShape stands for "write it as KIND:USAGE".
-var errShape = errors.New("wrong shape")
+// Parse words these two for the user.
+var (
+	errShape  = errors.New("wrong shape")
+	errOffset = errors.New("unwanted offset")
+)
 
 // Parse reads a hook as bpftrace spells it (kprobe:f), as a libbpf section name
 // (kprobe/f) or as a bare kind (kprobe).
@@ -26,9 +28,12 @@ func Parse(text string) (Hook, error) {
 	if i := strings.IndexAny(text, ":/"); i >= 0 {
 		word, rest, separator = text[:i], text[i+1:], text[i]
 	}
-	if kind, ok := syscallSections[word]; ok {
-		if word = kind.String(); rest != "" {
-			rest = Native().SyscallPrefix() + rest
+	for _, kind := range kinds {
+		if word != "" && word == kind.facts().syscallSection {
+			word = kind.String()
+			if rest != "" {
+				rest = Native().SyscallPrefix() + rest
+			}
 		}
 	}
 	kind, ok := KindNamed(word)
@@ -39,10 +44,13 @@ func Parse(text string) (Hook, error) {
 	if separator == 0 {
 		return h, nil
 	}
-	if separator == '/' && kind == Tracepoint {
+	if separator == '/' && kind.IsCategorized() {
 		rest = strings.Replace(rest, "/", ":", 1)
 	}
-	switch err := h.parseTarget(rest); {
+	switch err := kind.facts().parse(&h, rest); {
+	case errors.Is(err, errOffset):
+		takesOffset := func(k Kind) bool { return k.facts().takesOffset }
+		return Hook{}, fmt.Errorf("hook %q: only a %s takes an offset", text, joinKinds(" or a ", takesOffset))
 	case errors.Is(err, errShape):
 		return Hook{}, fmt.Errorf("hook %q: write it as %s", text, kind.Usage())
 	case err != nil:
@@ -51,21 +59,9 @@ func Parse(text string) (Hook, error) {
 	return h, nil
 }
 
-var syscallSections = map[string]Kind{"ksyscall": Kprobe, "kretsyscall": Kretprobe}
-
-// KindNamed returns the kind with this name or alias.
-func KindNamed(word string) (Kind, bool) {
-	for _, kind := range Kinds() {
-		if word == kinds[kind].name || slices.Contains(kinds[kind].aliases, word) {
-			return kind, true
-		}
-	}
-	return 0, false
-}
-
 func unknownKind(text, word string) error {
 	var names []string
-	for _, kind := range Kinds() {
+	for _, kind := range kinds {
 		names = append(names, kind.String())
 	}
 	advice := fault.Suggest(word, names)
@@ -75,23 +71,29 @@ func unknownKind(text, word string) error {
 	return fmt.Errorf("hook %q: unknown kind %q%s", text, word, advice)
 }
 
-func (h *Hook) parseTarget(rest string) error {
-	if h.Kind.IsPerfEvent() {
-		return h.parseEvent(rest)
-	}
-	parts := strings.Split(rest, ":")
-	if h.Kind == Uprobe || h.Kind == Uretprobe {
-		parts = strings.SplitN(rest, ":", 2) // C++ names hold colons
-	}
-	fewest, most := 1, 2
-	switch h.Kind {
-	case Tracepoint, Uprobe, Uretprobe, StructOps:
-		fewest = 2
-	case RawTracepoint, BTFTracepoint:
-		most = 1
-	case USDT:
-		fewest, most = 2, 3
-	}
+// parseName reads NAME.
+func parseName(h *Hook, target string) error { return h.setParts(strings.Split(target, ":"), 1, 1) }
+
+// parseScopedName reads SCOPE:NAME.
+func parseScopedName(h *Hook, target string) error {
+	return h.setParts(strings.Split(target, ":"), 2, 2)
+}
+
+// parseKernelFunction reads [MODULE:]FUNC.
+func parseKernelFunction(h *Hook, target string) error {
+	return h.setParts(strings.Split(target, ":"), 1, 2)
+}
+
+// parseUserFunction reads BINARY:SYMBOL, where a C++ symbol may hold colons.
+func parseUserFunction(h *Hook, target string) error {
+	return h.setParts(strings.SplitN(target, ":", 2), 2, 2)
+}
+
+// parseMarker reads BINARY:[PROVIDER:]NAME.
+func parseMarker(h *Hook, target string) error { return h.setParts(strings.Split(target, ":"), 2, 3) }
+
+// setParts takes the last part for the name, and any before it for the scope and the provider.
+func (h *Hook) setParts(parts []string, fewest, most int) error {
 	if len(parts) < fewest || len(parts) > most || slices.Contains(parts, "") {
 		return errShape
 	}
@@ -114,8 +116,8 @@ func (h *Hook) parseOffset() error {
 	switch {
 	case name == "":
 		return errShape
-	case h.Kind != Kprobe && h.Kind != Uprobe:
-		return errors.New("only a kprobe or a uprobe takes an offset")
+	case !h.Kind.facts().takesOffset:
+		return errOffset
 	case err != nil:
 		return fmt.Errorf("the offset %q is not a number of bytes", number)
 	}
@@ -123,7 +125,8 @@ func (h *Hook) parseOffset() error {
 	return nil
 }
 
-func (h *Hook) parseEvent(rest string) error {
+// parseEvent reads EVENT[:PERIOD].
+func parseEvent(h *Hook, rest string) error {
 	h.Name = rest
 	// An event's own name may hold a colon, as in cycles:u.
 	if i := strings.LastIndexByte(rest, ':'); i >= 0 && (i+1 == len(rest) || !unicode.IsLetter(rune(rest[i+1]))) {
@@ -136,8 +139,13 @@ func (h *Hook) parseEvent(rest string) error {
 	if h.Name == "" {
 		return errShape
 	}
-	if h.Kind != Profile || IsPattern(h.Name) {
-		return nil
+	return nil
+}
+
+// parseInterval reads UNIT[:N].
+func parseInterval(h *Hook, target string) error {
+	if err := parseEvent(h, target); err != nil || IsPattern(h.Name) {
+		return err
 	}
 	unit, timed := profileUnits[h.Name]
 	switch {
@@ -155,24 +163,4 @@ func parseNumber(text string) (uint64, error) {
 		return strconv.ParseUint(digits, 16, 63)
 	}
 	return strconv.ParseUint(text, 10, 63)
-}
-
-// Arch is a processor architecture, by its GOARCH.
-type Arch string
-
-// The architectures whose calling conventions are known.
-const (
-	AMD64 Arch = "amd64"
-	ARM64 Arch = "arm64"
-)
-
-// Native is the architecture that bpfsh is running on.
-func Native() Arch { return Arch(runtime.GOARCH) }
-
-// SyscallPrefix starts the name of each system call's wrapper.
-func (a Arch) SyscallPrefix() string {
-	if a == ARM64 {
-		return "__arm64_sys_"
-	}
-	return "__x64_sys_"
 }

@@ -58,7 +58,7 @@ func (c convention) onStack(offset int64) Place {
 
 func goneAtReturn(kind Kind) string {
 	advice := "arguments are gone when a " + kind.String() + " fires; save them in a map at the function's entry"
-	if kind == Kretprobe {
+	if !kind.IsUser() {
 		advice += ", or use fexit"
 	}
 	return advice
@@ -174,29 +174,14 @@ func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 	return context
 }
 
-// PerfEventContext describes a sample.
-func PerfEventContext(arch Arch) Context {
+func cFunctionContext(arch Arch, h Hook) Context { return UprobeContext(arch, h, CCode) }
+
+// SampleContext describes a perf event's sample, which is alike on every hook.
+func SampleContext(arch Arch, _ Hook) Context {
 	c := arch.convention()
 	return Context{Named: []Argument{
 		{Name: "ip", Type: wordType, Place: Place{Offset: c.ip}},
 		{Name: "period", Type: wordType, Place: Place{Offset: c.sampleAt}},
 		{Name: "addr", Type: wordType, Place: Place{Offset: c.sampleAt + 8}},
 	}}
-}
-
-// BareContext describes what every hook of a kind offers.
-func BareContext(arch Arch, kind Kind) Context {
-	var context Context
-	switch h := (Hook{Kind: kind}); {
-	case kind.IsPerfEvent():
-		return PerfEventContext(arch)
-	case kind == RawTracepoint:
-		context.Raw = slots(mostRawArguments)
-	case kind == Kprobe || kind == Kretprobe:
-		context = FunctionContext(arch, h, Function{})
-	case kind == Uprobe || kind == Uretprobe:
-		context = UprobeContext(arch, h, CCode)
-	}
-	context.Untyped = fmt.Sprintf("%q names no one hook; name one, as in %s", kind.String(), kind.Usage())
-	return context
 }

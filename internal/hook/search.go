@@ -2,10 +2,6 @@ package hook
 
 import "strings"
 
-// searched are the kinds that a search covers unless it names its own: those
-// in the kernel, less twins that would repeat every name.
-var searched = []Kind{Kprobe, Fentry, Tracepoint, RawTracepoint, Software, Hardware}
-
 // ParseSearch reads a pattern for listing hooks, which may be looser than one
 // for attaching: its last parts may be left out, and so may its kind.
 func ParseSearch(text string) ([]Hook, error) {
@@ -21,12 +17,12 @@ func ParseSearch(text string) ([]Hook, error) {
 		word, rest = "*", text
 	}
 	var patterns []Hook
-	for _, kind := range searched {
-		if !Match(word, kind.String()) {
+	for _, kind := range kinds {
+		if !kind.facts().searched || !Match(word, kind.String()) {
 			continue
 		}
 		target := rest
-		if kind == Tracepoint && !strings.Contains(rest, ":") {
+		if kind.IsCategorized() && !strings.Contains(rest, ":") {
 			target = "*:" + rest
 		}
 		if h, err := Parse(kind.String() + ":" + target); err == nil {
@@ -39,11 +35,11 @@ func ParseSearch(text string) ([]Hook, error) {
 func completePattern(kind Kind, rest string) ([]Hook, error) {
 	switch {
 	case kind.IsUser() && rest == "":
-	case rest == "" && kind == Tracepoint:
+	case rest == "" && kind.IsCategorized():
 		rest = "*:*"
 	case rest == "" || strings.HasSuffix(rest, ":"):
 		rest += "*"
-	case (kind == Tracepoint || kind.IsUser()) && !strings.Contains(rest, ":"):
+	case (kind.IsCategorized() || kind.IsUser()) && !strings.Contains(rest, ":"):
 		rest += ":*"
 	}
 	h, err := Parse(kind.String() + ":" + rest)

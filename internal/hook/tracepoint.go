@@ -106,6 +106,8 @@ func slots(count int) []Argument {
 	return raw
 }
 
+func wordsContext(Arch, Hook) Context { return Context{Raw: slots(mostRawArguments)} }
+
 // RawTracepointContext describes a raw tracepoint, and reports whether the
 // kernel's types know it.
 func RawTracepointContext(h Hook, types Types) (Context, bool) {

@@ -102,8 +102,8 @@ func (samplers) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 	return resolved{Hook: h, place: place{event.Type, event.Config, periodOf(h)}}, err
 }
 
-func (samplers) context(hook.Hook) (hook.Context, error) {
-	return hook.PerfEventContext(hook.Native()), nil
+func (samplers) context(h hook.Hook) (hook.Context, error) {
+	return hook.SampleContext(hook.Native(), h), nil
 }
 
 func (samplers) attach(link *Link, s site, program *ebpf.Program) error {

@@ -1,0 +1,224 @@
+package hook
+
+import "github.com/cilium/ebpf"
+
+// kinds is every kind, in the order of the manual. Each has a provider in internal/kernel/attach.
+var kinds = []Kind{
+	Kprobe, Kretprobe, Fentry, Fexit,
+	Tracepoint, RawTracepoint, BTFTracepoint,
+	Uprobe, Uretprobe, USDT,
+	Profile, Software, Hardware,
+	StructOps,
+}
+
+// Kprobe is an instruction of a kernel function.
+var Kprobe = Kind{&description{
+	name:            "kprobe",
+	usage:           "FUNC[+OFFSET]",
+	aliases:         []string{"k", "kprobe.multi"},
+	syscallSection:  "ksyscall",
+	parse:           parseKernelFunction,
+	takesOffset:     true,
+	searched:        true,
+	completion:      "kprobe:",
+	program:         ebpf.Kprobe,
+	cookie:          true,
+	bareContext:     unknownFunctionContext,
+	kernelStack:     StackFromHook,
+	stackLacksEntry: true,
+	trial:           "kprobe:kernel_restart",
+	oftenMissing:    true,
+}}
+
+// Kretprobe is the return from a kernel function.
+var Kretprobe = Kind{&description{
+	name:           "kretprobe",
+	usage:          "FUNC",
+	aliases:        []string{"kr", "kretprobe.multi"},
+	syscallSection: "kretsyscall",
+	parse:          parseKernelFunction,
+	completion:     "kretprobe:",
+	program:        ebpf.Kprobe,
+	cookie:         true,
+	isReturn:       true,
+	bareContext:    unknownFunctionContext,
+	kernelStack:    StackFromHook,
+	trial:          "kretprobe:kernel_restart",
+	oftenMissing:   true,
+}}
+
+// Fentry is the entry of a kernel function, reached through a trampoline.
+var Fentry = Kind{&description{
+	name:            "fentry",
+	usage:           "FUNC",
+	aliases:         []string{"f", "kfunc"},
+	parse:           parseKernelFunction,
+	searched:        true,
+	completion:      "fentry:",
+	program:         ebpf.Tracing,
+	attach:          ebpf.AttachTraceFEntry,
+	stackLacksEntry: true,
+	trial:           "fentry:kernel_restart",
+	oftenMissing:    true,
+}}
+
+// Fexit is the return from a kernel function, reached through a trampoline.
+var Fexit = Kind{&description{
+	name:            "fexit",
+	usage:           "FUNC",
+	aliases:         []string{"fr", "kretfunc"},
+	parse:           parseKernelFunction,
+	completion:      "fexit:",
+	program:         ebpf.Tracing,
+	attach:          ebpf.AttachTraceFExit,
+	isReturn:        true,
+	stackLacksEntry: true,
+	trial:           "fexit:kernel_restart",
+	oftenMissing:    true,
+}}
+
+// Tracepoint is a tracepoint with the fields that tracefs shows.
+var Tracepoint = Kind{&description{
+	name:          "tracepoint",
+	usage:         "CATEGORY:NAME",
+	aliases:       []string{"t", "tp"},
+	parse:         parseScopedName,
+	categorized:   true,
+	searched:      true,
+	completion:    "tracepoint:",
+	program:       ebpf.TracePoint,
+	cookie:        true,
+	neutral:       1, // 0 would hide the event from every perf session on the machine
+	packedContext: true,
+	trial:         "tracepoint:task:task_rename",
+}}
+
+// RawTracepoint is a tracepoint with the arguments that the kernel passes to it.
+var RawTracepoint = Kind{&description{
+	name:        "rawtracepoint",
+	usage:       "NAME",
+	aliases:     []string{"rt", "raw_tp", "raw_tracepoint"},
+	parse:       parseName,
+	searched:    true,
+	completion:  "rawtracepoint:",
+	program:     ebpf.RawTracepoint,
+	result:      ResultCutTo32Bits,
+	bareContext: wordsContext,
+	trial:       "rawtracepoint:task_rename",
+}}
+
+// BTFTracepoint is a raw tracepoint whose argument types the verifier knows.
+var BTFTracepoint = Kind{&description{
+	name:    "tp_btf",
+	usage:   "NAME",
+	parse:   parseName,
+	program: ebpf.Tracing,
+	attach:  ebpf.AttachTraceRawTp,
+	trial:   "tp_btf:task_rename",
+}}
+
+// userTrial serves every kind in a binary, as all are made of uprobes.
+const userTrial = "uprobe:/proc/self/exe:runtime.main"
+
+// Uprobe is an instruction of a function in a binary.
+var Uprobe = Kind{&description{
+	name:           "uprobe",
+	usage:          "BINARY:SYMBOL[+OFFSET]",
+	aliases:        []string{"u", "uprobe.multi"},
+	parse:          parseUserFunction,
+	takesOffset:    true,
+	completion:     "uprobe:",
+	program:        ebpf.Kprobe,
+	cookie:         true,
+	isUser:         true,
+	isUserFunction: true,
+	bareContext:    cFunctionContext,
+	kernelStack:    StackMayBeEmpty,
+	trial:          userTrial,
+}}
+
+// Uretprobe is the return from a function in a binary.
+var Uretprobe = Kind{&description{
+	name:                    "uretprobe",
+	usage:                   "BINARY:SYMBOL",
+	aliases:                 []string{"ur", "uretprobe.multi"},
+	parse:                   parseUserFunction,
+	completion:              "uretprobe:",
+	program:                 ebpf.Kprobe,
+	cookie:                  true,
+	isReturn:                true,
+	isUser:                  true,
+	isUserFunction:          true,
+	bareContext:             cFunctionContext,
+	kernelStack:             StackMayBeEmpty,
+	userStackStartsAtCaller: true,
+	trial:                   userTrial,
+}}
+
+// USDT is a marker that a binary declares.
+var USDT = Kind{&description{
+	name:        "usdt",
+	usage:       "BINARY:PROVIDER:NAME",
+	aliases:     []string{"U"},
+	parse:       parseMarker,
+	completion:  "usdt:",
+	program:     ebpf.Kprobe,
+	cookie:      true,
+	isUser:      true,
+	kernelStack: StackMayBeEmpty,
+	trial:       userTrial,
+}}
+
+// Profile is a timer on each CPU.
+var Profile = Kind{&description{
+	name:        "profile",
+	usage:       "hz:N",
+	aliases:     []string{"p", "perf_event"},
+	parse:       parseInterval,
+	completion:  "profile:hz:",
+	program:     ebpf.PerfEvent,
+	cookie:      true,
+	bareContext: SampleContext,
+	kernelStack: StackMayBeEmpty,
+	trial:       "profile:hz:1",
+}}
+
+// Software is every so many of an event that the kernel counts.
+var Software = Kind{&description{
+	name:        "software",
+	usage:       "EVENT:PERIOD",
+	aliases:     []string{"s"},
+	parse:       parseEvent,
+	searched:    true,
+	completion:  "software:",
+	program:     ebpf.PerfEvent,
+	cookie:      true,
+	bareContext: SampleContext,
+	kernelStack: StackMayBeEmpty,
+	trial:       "software:alignment-faults:1",
+}}
+
+// Hardware is every so many of an event that the processor counts.
+var Hardware = Kind{&description{
+	name:        "hardware",
+	usage:       "EVENT:PERIOD",
+	aliases:     []string{"h"},
+	parse:       parseEvent,
+	searched:    true,
+	completion:  "hardware:",
+	program:     ebpf.PerfEvent,
+	cookie:      true,
+	bareContext: SampleContext,
+	kernelStack: StackMayBeEmpty,
+	trial:       "hardware:cycles:1000000000",
+}}
+
+// StructOps is a member of a kernel operations table.
+var StructOps = Kind{&description{
+	name:       "struct_ops",
+	usage:      "TYPE:MEMBER",
+	parse:      parseScopedName,
+	program:    ebpf.StructOps,
+	result:     ResultUsed,
+	registered: true,
+}}
