@@ -108,7 +108,7 @@ func TestRanksAreDecimal(t *testing.T) {
 func TestCountersAddExactlyAcrossCPUs(t *testing.T) {
 	cell := slices.Repeat([]byte{0xff}, 8)
 	for unsigned, want := range map[bool]string{false: "-2", true: "36893488147419103230"} {
-		var s Summary
+		s := Summary{Layout: Layout{Kind: Counter}}
 		s.AddCell(cell, unsigned)
 		if s.AddCell(cell, unsigned); s.String() != want {
 			t.Errorf("got %v, want %s", s.Sum, want)

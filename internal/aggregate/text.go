@@ -14,38 +14,6 @@ const (
 	mostEmptyRows = 4
 )
 
-var statisticNames = []string{"count", "min", "mean", "max", "sum"}
-
-func (s *Summary) statistics() []string {
-	mean, ok := s.Mean()
-	if !ok || !s.bounded {
-		return []string{strconv.FormatUint(s.Count, 10), "-", "-", "-", s.Sum.String()}
-	}
-	meanText := strconv.FormatFloat(mean, 'f', 2, 64)
-	if mean >= 1e15 || mean <= -1e15 { // further digits would be the float's, not the mean's
-		meanText = strconv.FormatFloat(mean, 'e', 6, 64)
-	}
-	return []string{strconv.FormatUint(s.Count, 10), s.min.String(), meanText, s.max.String(), s.Sum.String()}
-}
-
-// String shows a counter as its value, statistics on one line and a histogram as bars.
-func (s *Summary) String() string {
-	switch {
-	case s.Layout.Kind == Counter:
-		return s.Sum.String()
-	case s.Count == 0:
-		return "(no samples)"
-	}
-	var line []string
-	for i, value := range s.statistics() {
-		line = append(line, statisticNames[i]+" "+value)
-	}
-	if s.Layout.Kind == Stats {
-		return "(" + strings.Join(line, ", ") + ")"
-	}
-	return s.bars() + strings.Join(line, ", ")
-}
-
 func (s *Summary) bars() string {
 	type row struct {
 		label string // "" for a run of empty buckets
@@ -119,7 +87,9 @@ type Row struct {
 // Table shows one or more rows of one layout. width gives the columns that a label takes.
 func Table(rows []Row, width func(string) int) string {
 	kind := rows[0].Summary.Layout.Kind
-	blocks := kind == Hist
+	header, values := kind.columns(rows[0].Summary)
+	severalLines := values == nil
+	blocks := severalLines
 	for _, row := range rows {
 		blocks = blocks || strings.Contains(row.Label, "\n")
 	}
@@ -127,7 +97,7 @@ func Table(rows []Row, width func(string) int) string {
 	if blocks {
 		for _, row := range rows {
 			label := strings.TrimPrefix(row.Label, "\n")
-			if kind == Hist || !strings.Contains(row.Label, "\n") {
+			if severalLines || !strings.Contains(row.Label, "\n") {
 				label += ":"
 			}
 			lines = append(lines, label+"\n"+row.Summary.String())
@@ -135,14 +105,11 @@ func Table(rows []Row, width func(string) int) string {
 		return strings.Join(lines, "\n\n")
 	}
 	var table [][]string
-	if kind == Stats {
-		table = append(table, append([]string{"key"}, statisticNames...))
+	if header != nil {
+		table = append(table, append([]string{"key"}, header...))
 	}
 	for _, row := range rows {
-		values := []string{row.Summary.Sum.String()}
-		if kind == Stats {
-			values = row.Summary.statistics()
-		}
+		_, values := kind.columns(row.Summary)
 		table = append(table, append([]string{row.Label}, values...))
 	}
 	widths := make([]int, len(table[0]))

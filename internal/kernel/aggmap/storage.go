@@ -5,7 +5,6 @@ package aggmap
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -68,13 +67,14 @@ func (a *Aggregation) NoteAmount(signed bool) {
 // CheckSignable fails if a counter holds a total that would read as negative
 // once a probe may subtract from it.
 func (a *Aggregation) CheckSignable() error {
-	if a.layout.Kind != aggregate.Counter || a.signed {
+	kind, matters := a.layout.Kind.(aggregate.SignSensitive)
+	if a.signed || !matters {
 		return nil
 	}
 	return a.each(context.Background(), func(_, cells []byte) error {
 		for cell := range slices.Chunk(cells, a.layout.CellSize()) {
-			if binary.NativeEndian.Uint64(cell[aggregate.ValueOffset:]) >= aggregate.SignBit {
-				return errors.New("this amount may be negative, and the counter already holds 2^63 or more, which leaves no bit for a sign; drain it first, or use maps.stats()")
+			if err := kind.CheckSignable(cell); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -108,7 +108,7 @@ func (a *Aggregation) Unkeyed() (*bpfmap.Map, error) {
 	_, err := a.Control()
 	if err == nil && a.unkeyed == nil {
 		var m *bpfmap.Map
-		if m, err = bpfmap.New(bpfmap.Spec{Type: ebpf.PerCPUArray, Name: a.name, Value: a.cellType(), MaxEntries: 2}); err == nil {
+		if m, err = bpfmap.New(bpfmap.Spec{Type: ebpf.PerCPUArray, Name: a.name, Value: a.layout.CellType(), MaxEntries: 2}); err == nil {
 			a.unkeyed = m
 		}
 	}
@@ -134,7 +134,7 @@ func (a *Aggregation) Keyed(key btf.Type) (halves [2]*bpfmap.Map, err error) {
 	if a.keyed != nil {
 		return [2]*bpfmap.Map(a.keyed), nil
 	}
-	spec := bpfmap.Spec{Type: ebpf.PerCPUHash, Name: a.name, Key: key, Value: a.cellType(), MaxEntries: a.maxEntries}
+	spec := bpfmap.Spec{Type: ebpf.PerCPUHash, Name: a.name, Key: key, Value: a.layout.CellType(), MaxEntries: a.maxEntries}
 	keySize, err := btf.Sizeof(key)
 	if err != nil {
 		return halves, fmt.Errorf("the key type: %w", err)
@@ -176,34 +176,13 @@ func (a *Aggregation) Zero() (*bpfmap.Map, error) {
 		return nil, ErrClosed
 	}
 	if a.zero == nil {
-		zero, err := bpfmap.NewGlobal(a.name+"_zero", a.cellType(), unix.BPF_F_RDONLY_PROG)
+		zero, err := bpfmap.NewGlobal(a.name+"_zero", a.layout.CellType(), unix.BPF_F_RDONLY_PROG)
 		if err != nil {
 			return nil, err
 		}
 		a.zero = zero
 	}
 	return a.zero.Map, nil
-}
-
-// cellType names the words of a cell for bpftool.
-func (a *Aggregation) cellType() btf.Type {
-	u64, s64 := &btf.Int{Name: "u64", Size: 8}, &btf.Int{Name: "s64", Size: 8, Encoding: btf.Signed}
-	if a.layout.Kind == aggregate.Counter {
-		return s64
-	}
-	cell := &btf.Struct{Name: "bpfsh_cell", Size: uint32(a.layout.CellSize()), Members: []btf.Member{
-		{Name: "count", Type: u64, Offset: 8 * aggregate.CountOffset},
-		{Name: "sum", Type: s64, Offset: 8 * aggregate.SumOffset},
-		{Name: "wraps", Type: s64, Offset: 8 * aggregate.WrapsOffset},
-		{Name: "min_code", Type: u64, Offset: 8 * aggregate.MinOffset},
-		{Name: "max_code", Type: u64, Offset: 8 * aggregate.MaxOffset},
-		{Name: "huge_min_code", Type: u64, Offset: 8 * aggregate.HugeMinOffset},
-		{Name: "huge_max", Type: u64, Offset: 8 * aggregate.HugeMaxOffset},
-	}}
-	if n := a.layout.Buckets(); n > 0 {
-		cell.Members = append(cell.Members, btf.Member{Name: "buckets", Type: bpfmap.Words(n), Offset: 8 * aggregate.BucketsOffset})
-	}
-	return cell
 }
 
 // Closed reports whether Close has been called.
