@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,28 +69,38 @@ func allExamples(t *testing.T) []manual.Example {
 	return examples
 }
 
-// runExample runs a script in an empty folder.
+// exampleCommand runs an example in a folder that holds only the examples folder.
+func exampleCommand(t *testing.T, example manual.Example) *exec.Cmd {
+	folder := t.TempDir()
+	succeed(os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(folder, "examples")))
+	words := []string{"sh", "-e", "-c", example.Code}
+	if !example.Shell {
+		succeed(os.WriteFile(filepath.Join(folder, example.FileName()), []byte(example.Script()), 0o644))
+		words = append([]string{bpfsh, "--timeout", "3m", example.FileName()}, example.Args()...)
+	}
+	cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+	cmd.Dir = folder
+	cmd.Env = append(cmd.Environ(), "PATH="+filepath.Dir(bpfsh)+":"+os.Getenv("PATH"))
+	return cmd
+}
+
 func runExample(t *testing.T, example manual.Example) {
-	if _, err := exec.LookPath("clang"); err != nil && strings.Contains(example.Script(), `run(["clang"`) {
-		testenv.Missing(t, "clang")
+	if strings.Contains(example.Code, `run(["clang"`) {
+		testenv.RequireProgram(t, "clang")
 	}
-	cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", "3m", "example.star")
-	cmd.Args, cmd.Dir = append(cmd.Args, example.Args()...), t.TempDir()
-	if err := os.WriteFile(filepath.Join(cmd.Dir, "example.star"), []byte(example.Script()), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	err := cmd.Run()
+	cmd := exampleCommand(t, example)
+	output, err := cmd.CombinedOutput()
 	want := fault.StatusSuccess
 	if example.Fails {
 		want = fault.StatusFailed
 	}
-	switch status := cmd.ProcessState.ExitCode(); status {
-	case want:
-	case fault.StatusUnsupported:
-		t.Skipf("%s", &stderr)
-	default:
-		t.Errorf("%s: status %d, want %d (%v)\n%s\n%s", example.Place, status, want, err, example.Code, &stderr)
+	switch status := cmd.ProcessState.ExitCode(); {
+	case status == fault.StatusUnsupported:
+		t.Skipf("%s", output)
+	case status != want:
+		t.Errorf("%s: status %d, want %d (%v)\n%s\n%s", example.Place, status, want, err, example.Code, output)
+	case !example.Prints(string(output)):
+		t.Errorf("%s shows other output; correct it, or mark the example with <!-- test: varies --> (-shown +printed):\n%s",
+			example.Place, cmp.Diff(example.Output, string(output)))
 	}
 }

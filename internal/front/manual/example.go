@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,20 +10,29 @@ import (
 
 // An Example is a script from the help or the docs, ready to run as a test.
 //
-// In Markdown, a comment such as <!-- test: guest brief --> before a python
-// block marks it; api.Doc.Test takes the same words:
+// In Markdown it is a python block, and a text block straight after that is its
+// output. A console block is an example too: its lines that start with "$ " are
+// shell commands, and the others are their output.
+//
+// A comment such as <!-- test: guest brief --> before the block marks it;
+// api.Doc.Test takes the same words:
 //
 //	guest     run it only in a guest
 //	brief     cut its wait, every and sleep calls short
 //	continue  run it after the block before, whose marks it keeps
-//	fails     it must end in an error
+//	fails     it must end in an error, which is part of its output
+//	varies    its output differs between runs or machines, so it is not compared
 type Example struct {
 	Name      string // stays the same when lines move
 	Place     string
 	Code      string
+	Output    string // what the page says that it prints, if that is stable
+	Shell     bool   // Code is for sh, not for bpfsh
 	GuestOnly bool
 	Fails     bool
 	brief     bool
+	continued bool
+	varies    bool
 }
 
 // NeedsGuest reports whether a guest must run the example, because it is marked
@@ -41,11 +51,14 @@ func (e *Example) mark(words string, previous *Example) error {
 			e.brief = true
 		case word == "fails":
 			e.Fails = true
-		case word == "continue" && previous != nil:
+		case word == "varies":
+			e.varies = true
+		case word == "continue" && previous != nil && !e.Shell:
+			e.continued = true
 			e.Code = previous.Code + e.Code
 			e.GuestOnly, e.brief = e.GuestOnly || previous.GuestOnly, e.brief || previous.brief
 		default:
-			return fmt.Errorf("%s: bad test mark %q; the marks are guest, brief, fails and, after another block, continue", e.Place, word)
+			return fmt.Errorf("%s: bad test mark %q; the marks are guest, brief, fails, varies and, after another block, continue", e.Place, word)
 		}
 	}
 	// Registering kernel operations changes the whole machine.
@@ -65,40 +78,6 @@ func DeclaredExamples() ([]Example, error) {
 			return nil, err
 		}
 		examples = append(examples, example)
-	}
-	return examples, nil
-}
-
-// MarkdownExamples returns the python blocks of a page.
-func MarkdownExamples(name, page string) ([]Example, error) {
-	var examples []Example
-	var open, previous *Example
-	var marks, margin string
-	for i, line := range strings.Split(page, "\n") {
-		text := strings.TrimSpace(line)
-		switch words, isMark := strings.CutPrefix(text, "<!-- test:"); {
-		case open != nil && text == "```":
-			if err := open.mark(marks, previous); err != nil {
-				return nil, err
-			}
-			examples = append(examples, *open)
-			if !open.Fails {
-				previous = open
-			}
-			open, marks = nil, ""
-		case open != nil:
-			open.Code += strings.TrimPrefix(line, margin) + "\n"
-		case text == "```python":
-			open = &Example{Name: fmt.Sprintf("%s#%d", name, len(examples)+1), Place: fmt.Sprintf("%s:%d", name, i+1)}
-			margin, _, _ = strings.Cut(line, "`")
-		case isMark:
-			marks += " " + strings.TrimSuffix(words, "-->")
-		case marks != "" && text != "":
-			return nil, fmt.Errorf("%s:%d: a test mark must come just before a python block", name, i+1)
-		}
-	}
-	if open != nil {
-		return nil, fmt.Errorf("%s: the block is not closed", open.Place)
 	}
 	return examples, nil
 }
@@ -123,4 +102,15 @@ func (e Example) Args() []string {
 		return []string{"--duration", "0.1"}
 	}
 	return nil
+}
+
+// Prints reports whether the page shows this output, or shows none to compare.
+// A block that continues another shows only its own part.
+func (e Example) Prints(output string) bool {
+	return e.Output == "" || output == e.Output || e.continued && strings.HasSuffix(output, "\n"+e.Output)
+}
+
+// FileName is the name to save a script under: the one that its error shows, if any.
+func (e Example) FileName() string {
+	return cmp.Or(regexp.MustCompile(`(?m)^\w+\.star\b`).FindString(e.Output), "example.star")
 }
