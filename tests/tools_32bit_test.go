@@ -9,6 +9,9 @@ import (
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
+func TestToolsSee32BitPrograms(t *testing.T)      { onThisKernel(t, check32BitProgram) }
+func TestGuestToolsSee32BitPrograms(t *testing.T) { onGuestKernel(t, check32BitProgram) }
+
 func check32BitProgram(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the program is for i386")

@@ -13,7 +13,32 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
+
+// onThisKernel runs a check that traces only its own command, and needs no
+// kprobes, devices, cgroups or fixed ports.
+func onThisKernel(t *testing.T, check func(*testing.T)) {
+	testenv.RequireRoot(t)
+	t.Parallel()
+	check(t)
+}
+
+func onGuestKernel(t *testing.T, check func(*testing.T)) {
+	testenv.RequireGuest(t)
+	check(t)
+}
+
+// loadToolDisk makes toolDisk. Its completions come from a timer, in the context of some other task.
+func loadToolDisk(t *testing.T) {
+	if output, err := exec.Command("modprobe", "null_blk", "irqmode=2", "completion_nsec=2000000").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+}
+
+// hostileInJSON is hostileName once its invalid byte is spelled out.
+var hostileInJSON = strings.ReplaceAll(hostileName, "\xff", `\xff`)
 
 // toolRow is one line of a tool's output, by column.
 type toolRow map[string]any
@@ -36,6 +61,11 @@ func (rows toolRows) where(pairs ...any) toolRows {
 		}
 		return false
 	})
+}
+
+// through keeps the stacks that have a frame whose name contains part.
+func (rows toolRows) through(part string) toolRows {
+	return slices.DeleteFunc(slices.Clone(rows), func(row toolRow) bool { return !strings.Contains(fmt.Sprint(row["frames"]), part) })
 }
 
 // expect checks how many rows match, and returns them.

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 // inEachPlace has requests run in the submitter, in a worker and in a polling thread.
@@ -57,6 +59,9 @@ func ringPathsWorkload() {
 		r.next()
 	}
 }
+
+func TestToolsSeeRingPaths(t *testing.T)      { onThisKernel(t, checkRingPaths) }
+func TestGuestToolsSeeRingPaths(t *testing.T) { onGuestKernel(t, checkRingPaths) }
 
 func checkRingPaths(t *testing.T) {
 	opens, stats := traceWorkload(t, "opensnoop", "ring paths").where("comm", "ringer"), traceWorkload(t, "statsnoop", "ring paths")
@@ -125,6 +130,9 @@ func ringServerWorkload() {
 	}
 }
 
+func TestToolsSeeRingSockets(t *testing.T)      { onThisKernel(t, checkRingSockets) }
+func TestGuestToolsSeeRingSockets(t *testing.T) { onGuestKernel(t, checkRingSockets) }
+
 func checkRingSockets(t *testing.T) {
 	traceWorkload(t, "tcpconnect", "ring sockets").expect(t, 18).expect(t, 18, "comm", "ringer")
 	ports := map[string]bool{}
@@ -146,6 +154,9 @@ func ringQuietAcceptWorkload() {
 	r.submit(ringRequest{opcode: opAccept, flags: sqeSkipSuccess | sqeLink, fd: listener, slot: 1}, ringRequest{opcode: opNop})
 	r.next()
 }
+
+func TestToolsSeeAQuietAccept(t *testing.T)      { onThisKernel(t, checkQuietAccept) }
+func TestGuestToolsSeeAQuietAccept(t *testing.T) { onGuestKernel(t, checkQuietAccept) }
 
 func checkQuietAccept(t *testing.T) {
 	stdout, stderr := runTool(t, "tcpaccept --json", workload("ring quiet accept"), 0)
@@ -197,7 +208,8 @@ func otherFilesWorkload() {
 }
 
 // Every workload reads and opens a little as it starts, so these begin after that.
-func checkRingFiles(t *testing.T) {
+func TestGuestToolsSeeRingFiles(t *testing.T) {
+	testenv.RequireGuest(t)
 	pid, finish := startPaused(t, "stop", "ring files", "other files")
 	rows := watch(t, fmt.Sprint("vfsstat --interval 1000 --pid ", pid), finish)
 	rows.expect(t, 1, "open", "8", "read", "8", "write", "7", "fsync", "3")
