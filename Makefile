@@ -3,11 +3,13 @@ LINTER := .cache/golangci-lint-$(LINTER_VERSION)/bin/golangci-lint
 RUFF_VERSION := 0.16.9
 RUFF := .cache/ruff-$(RUFF_VERSION)/bin/ruff
 PREFIX := /usr/local
+# A test that lacks a package fails, and the race detector does not wait a second at each exit.
+TEST_ENV := BPFSH_TEST_ALL=1 GORACE=atexit_sleep_ms=0
 
 ifneq ($(shell id -u),0)
 SUDO := sudo
 # Only the test binaries run as root, and they reuse the downloaded modules.
-TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false BPFSH_TEST_ALL=1'
+TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false $(TEST_ENV)'
 endif
 
 .PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels dist test-dist test-arm64
@@ -68,9 +70,8 @@ lint-python: $(RUFF) packages
 	$(RUFF) format --no-cache --config notebook/pyproject.toml --diff notebook bench
 	/usr/bin/python3 -m mypy --cache-dir=.cache/mypy --config-file notebook/pyproject.toml notebook bench/btf/peers
 
-# The black-box tests start first, as their guests take longest. The time limit only ends a hang.
 go-test: build kernels
-	BPFSH_TEST_ALL=1 PATH="$$PATH:/usr/sbin" go test -race -count=1 -parallel=4 -timeout=40m $(TEST_EXEC) ./tests ./...
+	$(TEST_ENV) PATH="$$PATH:/usr/sbin" scripts/go-test $(TEST_EXEC)
 
 dist:
 	scripts/dist

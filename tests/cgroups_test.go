@@ -14,7 +14,7 @@ func TestCgroupLayouts(t *testing.T) {
 	t.Parallel()
 	for layout, kernel := range map[string]string{"v1": "6.1", "hybrid": "6.12"} {
 		t.Run(layout, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", "5m", "--kernel", testenv.Kernel(t, kernel),
+			cmd := exec.CommandContext(t.Context(), bpfsh, "--timeout", suiteTimeout, "--kernel", testenv.Kernel(t, kernel),
 				"--kernel-args", "bpfsh.cgroup="+layout, "test", "--no-skip", "tests/cgroups_test.star")
 			cmd.Dir = testenv.Root(t)
 			output, err := cmd.CombinedOutput()

@@ -73,7 +73,7 @@ func allExamples(t *testing.T) []manual.Example {
 func exampleCommand(t *testing.T, example manual.Example) *exec.Cmd {
 	folder := t.TempDir()
 	succeed(os.Symlink(filepath.Join(testenv.Root(t), "examples"), filepath.Join(folder, "examples")))
-	words := []string{"sh", "-e", "-c", example.Code}
+	words := []string{"bash", "-e", "-c", example.Code}
 	if !example.Shell {
 		succeed(os.WriteFile(filepath.Join(folder, example.FileName()), []byte(example.Script()), 0o644))
 		words = append([]string{bpfsh, "--timeout", "3m", example.FileName()}, example.Args()...)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	thisKernel = "here"
+	thisKernel = testenv.ThisKernel
 	// suiteTimeout ends a hung run while `go test` can still show its output.
 	suiteTimeout = "18m"
 	// timedSuite judges times, which mean nothing under emulation.
@@ -35,47 +35,65 @@ var guestShapes = map[string][]string{
 // -run TestKernels/6.12/suites.
 func TestKernels(t *testing.T) {
 	t.Parallel()
-	allowed, err := readAllowedSkips("testdata/skips.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var (
-		mu       sync.Mutex
-		all      []testResult
-		finished int
-	)
-	part := func(t *testing.T, name, kernel string, run func(*testing.T, string) []testResult) {
-		t.Run(name, func(t *testing.T) {
-			results := run(t, kernel)
-			for _, problem := range allowed.judge(results) {
-				t.Error(problem)
-			}
-			t.Log(summarize(results))
-			mu.Lock()
-			defer mu.Unlock()
-			all = append(all, results...)
-			finished++
-		})
-	}
-	t.Cleanup(func() {
-		if finished == 1+2*len(testenv.Kernels) {
-			for _, problem := range allowed.neverRun(all) {
-				t.Error(problem)
-			}
-		}
-	})
 	goTests := goTestBuilder(testenv.Root(t), testenv.OutputDir(t))
 	for _, kernel := range testenv.Kernels {
 		t.Run(kernel, func(t *testing.T) {
 			t.Parallel()
-			part(t, "suites", kernel, runSuites)
-			part(t, "go", kernel, func(t *testing.T, kernel string) []testResult { return runGoTests(t, kernel, goTests) })
+			t.Run("suites", func(t *testing.T) {
+				files := slices.Concat(suites(t, "tests"), suites(t, "tests/guest"))
+				runSuites(t, kernel, slices.DeleteFunc(files, func(file string) bool { return file == timedSuite })...)
+			})
+			t.Run("go", func(t *testing.T) { runGoTests(t, kernel, goTests) })
 		})
 	}
 	t.Run(thisKernel, func(t *testing.T) {
 		t.Parallel()
-		part(t, "suites", thisKernel, runSuites)
+		// They mostly wait for the kernel to detach, which several can do at once.
+		for _, file := range suites(t, "tests") {
+			t.Run(filepath.Base(file), func(t *testing.T) {
+				if file == timedSuite {
+					testenv.Slow(t)
+				} else {
+					t.Parallel()
+				}
+				runSuites(t, thisKernel, file)
+			})
+		}
 	})
+}
+
+func suites(t *testing.T, folder string) []string {
+	return must(fs.Glob(os.DirFS(testenv.Root(t)), folder+"/*_test.star"))
+}
+
+// A testResult is that of a test which another process ran.
+type testResult struct {
+	file, name string
+	outcome    string // as -test.v spells it
+	detail     string // the failure, or the reason for the skip
+}
+
+const (
+	testPassed  = "PASS"
+	testFailed  = "FAIL"
+	testSkipped = "SKIP"
+)
+
+// relay repeats results as subtests, so that `make test` judges their skips with all the others.
+func relay(t *testing.T, kernel string, results []testResult) (anyFailed bool) {
+	for _, r := range results {
+		anyFailed = anyFailed || r.outcome == testFailed
+		t.Run(r.name, func(t *testing.T) {
+			t.Attr(testenv.RelayedAttribute, kernel+" "+r.file+" "+r.name)
+			switch r.outcome {
+			case testFailed:
+				t.Errorf("%s:\n%s", r.file, r.detail)
+			case testSkipped:
+				t.Skip(r.detail)
+			}
+		})
+	}
+	return anyFailed
 }
 
 // commandOn returns bpfsh, set to run on a kernel from the top of the checkout.
@@ -91,16 +109,8 @@ func commandOn(t *testing.T, kernel string) *exec.Cmd {
 	return cmd
 }
 
-func runSuites(t *testing.T, kernel string) (results []testResult) {
+func runSuites(t *testing.T, kernel string, files ...string) {
 	cmd := commandOn(t, kernel)
-	files, _ := fs.Glob(os.DirFS(cmd.Dir), "tests/*_test.star")
-	if kernel != thisKernel || testing.Short() {
-		files = slices.DeleteFunc(files, func(file string) bool { return file == timedSuite })
-	}
-	if kernel != thisKernel {
-		guestOnly, _ := fs.Glob(os.DirFS(cmd.Dir), "tests/guest/*_test.star")
-		files = append(files, guestOnly...)
-	}
 	report := filepath.Join(testenv.OutputDir(t), "junit.xml")
 	cmd.Args = append(append(cmd.Args, "test", "--junit", report), files...)
 	output, runErr := cmd.CombinedOutput()
@@ -118,8 +128,9 @@ func runSuites(t *testing.T, kernel string) (results []testResult) {
 	if text, err := os.ReadFile(report); err != nil || xml.Unmarshal(text, &junit) != nil || len(junit.Cases) == 0 {
 		t.Fatalf("no results (%v) from %v:\n%s", runErr, cmd, output)
 	}
+	var results []testResult
 	for _, c := range junit.Cases {
-		result := testResult{kernel: kernel, file: c.File, name: c.Name, outcome: testPassed}
+		result := testResult{file: c.File, name: c.Name, outcome: testPassed}
 		if c.Failure != nil {
 			result.outcome, result.detail = testFailed, *c.Failure
 		} else if c.Skipped != nil {
@@ -127,10 +138,9 @@ func runSuites(t *testing.T, kernel string) (results []testResult) {
 		}
 		results = append(results, result)
 	}
-	if runErr != nil && (cmd.ProcessState.ExitCode() != 1 || countOutcome(results, testFailed) == 0) {
+	if failed := relay(t, kernel, results); runErr != nil && (cmd.ProcessState.ExitCode() != 1 || !failed) {
 		t.Errorf("%v: %v\n%s", cmd, runErr, output)
 	}
-	return results
 }
 
 // goTestBuilder returns a function that compiles, once, each package with a
@@ -151,7 +161,7 @@ func goTestBuilder(root, out string) func() (map[string]string, error) {
 				return err
 			}
 			binaries[dir] = filepath.Join(out, strings.ReplaceAll(dir, "/", "-")+".test")
-			build := exec.Command("go", "test", "-c", "-vet=off", "-o", binaries[dir], "./"+dir)
+			build := exec.Command("go", "test", "-c", "-vet=off", "-ldflags=-compressdwarf=false", "-o", binaries[dir], "./"+dir)
 			build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 			if output, err := build.CombinedOutput(); err != nil {
 				return fmt.Errorf("%v: %w\n%s", build, err, output)
@@ -162,7 +172,7 @@ func goTestBuilder(root, out string) func() (map[string]string, error) {
 }
 
 // runGoTests runs all the packages in one boot.
-func runGoTests(t *testing.T, kernel string, build func() (map[string]string, error)) (results []testResult) {
+func runGoTests(t *testing.T, kernel string, build func() (map[string]string, error)) {
 	const script = `
 each = 'cd "$1" && exec "$2" -test.v -test.run ^TestGuest >"$3" 2>&1'
 for folder, binary, log in zip(argv[1::3], argv[2::3], argv[3::3]):
@@ -173,9 +183,6 @@ for folder, binary, log in zip(argv[1::3], argv[2::3], argv[3::3]):
 	binaries, err := build()
 	if err != nil {
 		t.Fatal(err)
-	}
-	if len(binaries) == 0 {
-		return nil
 	}
 	cmd.Args = append(cmd.Args, "-e", script)
 	logOf := func(binary string) string { return binary + "." + kernel }
@@ -188,26 +195,23 @@ for folder, binary, log in zip(argv[1::3], argv[2::3], argv[3::3]):
 	}
 	for dir, binary := range binaries {
 		log, _ := os.ReadFile(logOf(binary))
-		found := parseGoTestLog(kernel, dir, string(log))
+		found := parseGoTestLog(dir, string(log))
 		_, err := os.Stat(logOf(binary) + ".failed")
-		if (err == nil || runErr != nil || len(found) == 0) && countOutcome(found, testFailed) == 0 {
+		if failed := relay(t, kernel, found); !failed && (err == nil || runErr != nil || len(found) == 0) {
 			t.Errorf("%s:\n%s", dir, log)
 		}
-		results = append(results, found...)
 	}
-	return results
 }
 
 // parseGoTestLog reads the output of -test.v.
-func parseGoTestLog(kernel, dir, log string) (results []testResult) {
+func parseGoTestLog(dir, log string) (results []testResult) {
 	output, current := map[string]string{}, ""
 	for line := range strings.Lines(log) {
 		switch words := strings.Fields(line); {
 		case len(words) == 3 && words[0] == "===":
 			current = words[2]
 		case len(words) == 4 && words[0] == "---":
-			outcome := testOutcome(strings.TrimSuffix(words[1], ":"))
-			results = append(results, testResult{kernel, dir, words[2], outcome, ""})
+			results = append(results, testResult{file: dir, name: words[2], outcome: strings.TrimSuffix(words[1], ":")})
 		default:
 			output[current] += line
 		}

@@ -17,6 +17,13 @@ import (
 // Kernels names the kernels that scripts/fetch-kernels unpacks.
 var Kernels = []string{"6.1", "6.12"}
 
+// ThisKernel stands for the machine's own kernel among them.
+const ThisKernel = "here"
+
+// RelayedAttribute marks a subtest that stands for a test which another process
+// ran. Its value is that test's kernel, file and name, parted by spaces.
+const RelayedAttribute = "relayed"
+
 // RequireGuest skips a test outside a guest. Name such a test TestGuest...,
 // and `make test` runs it on each of the Kernels.
 func RequireGuest(t testing.TB) {
