@@ -65,12 +65,8 @@ func (u *uprobes) place(link *Link, all batches, attachType ebpf.AttachType, h h
 
 func (u *uprobes) placeEach(link *Link, b batch, h hook.Hook) error {
 	source, _ := u.pmu()
-	kind := hook.Uprobe
-	if b.atReturn {
-		kind = hook.Uretprobe
-	}
 	for _, at := range b.places {
-		event, err := source.openAt(b.path, at, kind, link.pid())
+		event, err := source.open(b.path, at, b.atReturn, link.pid())
 		if err != nil {
 			return explainUprobe(err, h)
 		}

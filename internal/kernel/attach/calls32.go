@@ -1,9 +1,7 @@
 package attach
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/cilium/ebpf/asm"
 
@@ -14,31 +12,7 @@ import (
 // The kernel keeps 32-bit system calls from the syscalls tracepoints, and does
 // not count them. The raw tracepoints sys_enter and sys_exit see them.
 
-// count32BitCalls adds the 32-bit calls of the link's syscalls tracepoints to its Missed.
-func (l *Link) count32BitCalls() error {
-	for _, event := range []string{"sys_enter", "sys_exit"} {
-		var names []string
-		for _, h := range l.Attached {
-			if name, ok := strings.CutPrefix(h.Name, event+"_"); ok && h.Kind == hook.Tracepoint && h.Scope == "syscalls" {
-				names = append(names, cmp.Or(callsByTracepoint[name], name))
-			}
-		}
-		if len(names) == 0 {
-			continue
-		}
-		if err := l.count32BitCallsAt(event, names); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// callsByTracepoint names the calls whose tracepoints are named otherwise.
-var callsByTracepoint = map[string]string{
-	"newstat": "stat", "newlstat": "lstat", "newfstat": "fstat", "newuname": "uname",
-	"sendfile64": "sendfile", "umount": "umount2", "fadvise64_64": "fadvise64",
-}
-
+// count32BitCallsAt adds to Missed the 32-bit calls with these names, at sys_enter or sys_exit.
 func (l *Link) count32BitCallsAt(event string, names []string) error {
 	known, err := l.attacher.internals()
 	if known.task == nil {

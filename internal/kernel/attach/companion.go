@@ -1,7 +1,6 @@
 package attach
 
 import (
-	"io"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -60,10 +59,3 @@ func plain(code []assemble.Instruction) (lowered asm.Instructions, err error) {
 	}
 	return lowered, nil
 }
-
-// own has the link close something once its probes are gone and their misses are read.
-func (l *Link) own(closer io.Closer) { l.owned = append(l.owned, closer) }
-
-// addMissed adds a count to Missed. Close reads it a last time, after the
-// probes are gone and before what the link owns is.
-func (l *Link) addMissed(count func() (uint64, error)) { l.counts = append(l.counts, count) }

@@ -5,19 +5,16 @@ import (
 	"io"
 	"os"
 
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 )
 
 // internals is what links learn of the kernel from its BTF. Without BTF it is zero.
 type internals struct {
-	// task is nil if programs cannot read the current task directly.
+	// task and numbers are nil if the kernel's BTF lacks one of their members.
 	task    *taskLayout
 	numbers *numberLayout
 	// Whether a kprobe multi link has a fixed number of slots for returns, and reports its misses.
@@ -50,8 +47,8 @@ func readInternals() (internals, error) {
 	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
 	known.programActive, known.timerToProgram = offsets.Variable("bpf_prog_active"), findTimerToProgram(offsets)
 	known.numbers = findNumberLayout(offsets)
-	known.task, err = findTaskLayout(offsets)
-	return known, err
+	known.task = findTaskLayout(offsets)
+	return known, nil
 }
 
 // mapKernelTypes keeps megabytes off the heap, where they would start a collection.
@@ -68,7 +65,7 @@ func mapKernelTypes() ([]byte, error) {
 	if raw, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE); err == nil {
 		return raw, nil
 	}
-	// Older kernels only let it be read.
+	// Linux 6.12 and earlier only let it be read.
 	raw, err := unix.Mmap(-1, 0, int(info.Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
 	if err != nil {
 		return nil, err
@@ -99,7 +96,7 @@ func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
 	return []int32{at[1] - at[0], at[2], at[3]}
 }
 
-func findTaskLayout(offsets *btfwire.Offsets) (*taskLayout, error) {
+func findTaskLayout(offsets *btfwire.Offsets) *taskLayout {
 	const statusCompat, flag32Bit = 1 << 1, 1 << 22 // TS_COMPAT and _TIF_32BIT
 	mode, bit32 := "thread_info.status", int32(statusCompat)
 	if hook.Native() == hook.ARM64 {
@@ -107,25 +104,9 @@ func findTaskLayout(offsets *btfwire.Offsets) (*taskLayout, error) {
 	}
 	at := offsetsOf(offsets, "task_struct.tgid", "task_struct.group_leader", "task_struct.start_time", "task_struct."+mode)
 	if at == nil {
-		return nil, nil
+		return nil
 	}
-	task := &taskLayout{int16(at[0]), int16(at[1]), int16(at[2]), int16(at[3]), bit32}
-	trial, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: "bpfsh_check", Type: ebpf.RawTracepoint, License: "GPL",
-		Instructions: asm.Instructions{asm.FnGetCurrentTaskBtf.Call(), asm.LoadMem(asm.R0, asm.R0, task.tgid, asm.Word), asm.Return()},
-	})
-	if err != nil {
-		return nil, onlyExhaustion(err)
-	}
-	return task, trial.Close()
-}
-
-// onlyExhaustion drops an error that says what the kernel lacks, and keeps one that is no answer.
-func onlyExhaustion(err error) error {
-	if errno.IsExhaustion(err) {
-		return errno.Explain(err, "ask what the kernel offers")
-	}
-	return nil
+	return &taskLayout{int16(at[0]), int16(at[1]), int16(at[2]), int16(at[3]), bit32}
 }
 
 // kernelTime is the kernel's monotonic clock, in nanoseconds.

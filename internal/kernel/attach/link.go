@@ -81,8 +81,9 @@ func (l *Link) Target(hooks []hook.Hook, code *assemble.Func, loaded bool) loade
 	target := l.attacher.Target(hooks, !loaded)
 	// The kernel removes a perf event's uprobe once the process's main thread has
 	// ended. The filter has the code loaded again anyway.
-	if kind := hooks[0].Kind; l.process != nil && kind.IsUser() {
-		target.AttachType = l.attacher.providers[kind].(multiProvider).multiType(hooks)
+	kind := hooks[0].Kind
+	if p, ok := l.attacher.providers[kind].(multiProvider); ok && l.process != nil && kind.IsUser() {
+		target.AttachType = p.multiType(hooks)
 	}
 	return target
 }
@@ -109,8 +110,8 @@ func (l *Link) Add(ctx context.Context, hooks []hook.Hook, program *ebpf.Program
 		sites[i] = site{h, uint64(i)}
 	}
 	p := l.attacher.providers[hooks[0].Kind]
-	if target.AttachType == ebpf.AttachTraceKprobeMulti || target.AttachType == ebpf.AttachTraceUprobeMulti {
-		return l.addMulti(ctx, p.(multiProvider), sites, program)
+	if multi, ok := p.(multiProvider); ok && target.AttachType != hooks[0].Kind.AttachType() {
+		return l.addMulti(ctx, multi, sites, program)
 	}
 	l.NeedsMainThread = l.NeedsMainThread || l.process != nil && hooks[0].Kind.IsUser()
 	for _, s := range sites {
@@ -183,55 +184,19 @@ func (l *Link) watch(program *ebpf.Program) error {
 	return nil
 }
 
-func recursionMisses(program *ebpf.Program) (uint64, error) {
-	stats, err := program.Stats()
-	if err != nil {
-		return 0, err
-	}
-	return stats.RecursionMisses, nil
-}
-
 // Finish comes after the last Add. It fails if nothing of some pattern could be attached.
 func (l *Link) Finish() error {
 	if err := l.checkPatterns(); err != nil {
 		return err
 	}
-	return l.count32BitCalls()
-}
-
-// Missed counts the events for which the kernel did not run the program. If
-// complete is false, there may be more, which it does not count.
-func (l *Link) Missed() (count uint64, complete bool) {
-	return l.missedBefore + l.missedByProbes() + l.missedByPrograms() + l.missedByCounts(), !l.blind
-}
-
-func (l *Link) missedByProbes() (total uint64) {
-	for _, p := range l.probes {
-		if p.missed != nil {
-			count, err := p.missed()
-			total, l.blind = total+count, l.blind || err != nil
+	for _, kind := range kindsOf(l.Attached) {
+		if p, ok := l.attacher.providers[kind].(finisher); ok {
+			if err := p.finish(l); err != nil {
+				return err
+			}
 		}
 	}
-	return total
-}
-
-func (l *Link) missedByPrograms() (total uint64) {
-	for _, p := range l.programs {
-		if count, err := recursionMisses(p.Program); err == nil {
-			total += count - p.missedAtStart
-		} else {
-			l.blind = true
-		}
-	}
-	return total
-}
-
-func (l *Link) missedByCounts() (total uint64) {
-	for _, read := range l.counts {
-		count, err := read()
-		total, l.blind = total+count, l.blind || err != nil
-	}
-	return total
+	return nil
 }
 
 // Close detaches every probe. Missed still works after it.
@@ -268,3 +233,6 @@ func closeProbes(probes []probe) error {
 	closers.Wait()
 	return errors.Join(errs...)
 }
+
+// own has the link close something once its probes are gone and their misses are read.
+func (l *Link) own(closer io.Closer) { l.owned = append(l.owned, closer) }

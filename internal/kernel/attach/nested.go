@@ -15,7 +15,7 @@ import (
 
 // The kernel skips the programs of tracepoints and perf events while its per-CPU
 // bpf_prog_active says that another is running. It never counts that for perf
-// events, and older kernels do not for tracepoints. A raw tracepoint's program
+// events, and Linux 6.1 does not for tracepoints. A raw tracepoint's program
 // is not skipped, so one that fires at the same moment can.
 
 // countNestedEvents adds the skipped events of a tracepoint to the link's Missed.

@@ -10,7 +10,6 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 )
@@ -68,11 +67,7 @@ func (s *sampling) afterHotplug() {
 }
 
 func (s *sampling) open(cpu int) error {
-	options := perfevent.Options{CPU: cpu, Period: periodOf(s.site.Hook)}
-	if s.site.Kind == hook.Profile && s.site.Name == "hz" {
-		options.Frequency = s.site.Period // so that the kernel checks its limit
-	}
-	sampler, err := s.event.OpenSampler(options)
+	sampler, err := s.event.OpenSampler(samplingOptions(s.site.Hook, cpu))
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.site, err)
 	}

@@ -82,6 +82,14 @@ func (t *trampolines) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 	return found.resolved(), nil
 }
 
+// attachTo is the one name that BTF has for a function with aliases.
+func (t *trampolines) attachTo(h hook.Hook) string {
+	if found, err := t.find(h); err == nil && found.declaration() != nil {
+		return found.declaration().Name
+	}
+	return h.AttachTo()
+}
+
 func (t *trampolines) attach(l *Link, s site, program *ebpf.Program) error {
 	made, err := link.AttachTracing(link.TracingOptions{Program: program})
 	switch {
@@ -90,7 +98,7 @@ func (t *trampolines) attach(l *Link, s site, program *ebpf.Program) error {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EINVAL):
 		return fmt.Errorf("%s is not traceable: the kernel keeps probes out of it, or this program is attached already", s)
 	case errors.Is(err, unix.E2BIG):
-		return fmt.Errorf("%s already has the most programs that the kernel allows on one hook", s)
+		return tooManyPrograms(s.Hook)
 	}
 	return explain(err, s.Hook)
 }

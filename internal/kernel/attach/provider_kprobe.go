@@ -20,18 +20,18 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
 
-// kprobes provides kprobe and kretprobe.
+// kprobes provides kprobe, and what kretprobe shares with it.
 type kprobes struct {
 	*functions
 	pmu      func() (pmu, error)
-	hasMulti func() (bool, error)
+	tryMulti func() (bool, error)
 }
 
 func newKprobes(f *functions) *kprobes {
 	return &kprobes{
 		functions: f,
 		pmu:       errno.Once(func() (pmu, error) { return findPMU("kprobe") }),
-		hasMulti: errno.Once(func() (bool, error) {
+		tryMulti: errno.Once(func() (bool, error) {
 			return refusesWith(unix.ESRCH, ebpf.AttachTraceKprobeMulti, func(program *ebpf.Program) (*os.File, error) {
 				attr := newKprobeMulti(program, hook.Kprobe)
 				attr.count, attr.names = 1, first([]unsafe.Pointer{cString("no such function")})
@@ -157,7 +157,7 @@ func (k *kprobes) openAt(link *Link, kind hook.Kind, name string, offset uint64)
 		}
 	}
 	source, _ := k.pmu()
-	return source.open(name, offset, kind, 0)
+	return source.open(name, breakpoint{offset: offset}, kind.IsReturn(), 0)
 }
 
 func explainKprobe(err error, h hook.Hook) error {
@@ -199,8 +199,13 @@ func (k *kprobes) missesInMemory(event *os.File) (total uint64, err error) {
 	return total, nil
 }
 
+func (k *kprobes) hasMulti() bool {
+	has, _ := k.tryMulti()
+	return has
+}
+
 func (k *kprobes) multiType(hooks []hook.Hook) ebpf.AttachType {
-	if has, _ := k.hasMulti(); !has || k.readHookable() != nil || k.table.CheckAddresses() != nil {
+	if !k.hasMulti() || k.readHookable() != nil || k.table.CheckAddresses() != nil {
 		return ebpf.AttachNone
 	}
 	for _, h := range hooks {

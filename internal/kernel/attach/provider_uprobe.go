@@ -23,7 +23,7 @@ type uprobes struct {
 	attacher *Attacher
 	binaries map[string]*binaryFile
 	pmu      func() (pmu, error)
-	hasMulti func() (bool, error)
+	tryMulti func() (bool, error)
 }
 
 func newUprobes(a *Attacher) *uprobes {
@@ -37,7 +37,7 @@ func newUprobes(a *Attacher) *uprobes {
 		binaries: map[string]*binaryFile{},
 		pmu:      errno.Once(func() (pmu, error) { return findPMU("uprobe") }),
 		// Kernels that accept a negative pid also take a pid to mean one thread.
-		hasMulti: errno.Once(func() (bool, error) {
+		tryMulti: errno.Once(func() (bool, error) {
 			if has, err := refusesWith(unix.EBADF, ebpf.AttachTraceUprobeMulti, request(0)); !has {
 				return false, err
 			}
@@ -169,13 +169,6 @@ func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.Kind == hook.USDT {
-		sites, err := file.markerSites(h)
-		for _, s := range sites {
-			all = append(all, breakpoint{offset: s.Offset, semaphore: s.Semaphore})
-		}
-		return all, err
-	}
 	offsets, err := file.offsets(h)
 	for _, offset := range offsets {
 		all = append(all, breakpoint{offset: offset})
@@ -183,25 +176,33 @@ func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
 	return all, err
 }
 
+func (u *uprobes) hasMulti() bool {
+	has, _ := u.tryMulti()
+	return has
+}
+
 func (u *uprobes) multiType([]hook.Hook) ebpf.AttachType {
-	if has, _ := u.hasMulti(); has {
+	if u.hasMulti() {
 		return ebpf.AttachTraceUprobeMulti
 	}
 	return ebpf.AttachNone
 }
 
 func (u *uprobes) attach(link *Link, s site, program *ebpf.Program) error {
-	return u.attachAs(ebpf.AttachNone, link, []site{s}, program)
+	return u.attachAt(u.breakpoints, ebpf.AttachNone, link, []site{s}, program)
 }
 
 func (u *uprobes) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
-	return u.attachAs(ebpf.AttachTraceUprobeMulti, link, sites, program)
+	return u.attachAt(u.breakpoints, ebpf.AttachTraceUprobeMulti, link, sites, program)
 }
 
-func (u *uprobes) attachAs(attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program) error {
+// attachAt runs program at the breakpoints that find gives for each site.
+func (u *uprobes) attachAt(
+	find func(hook.Hook) ([]breakpoint, error), attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program,
+) error {
 	var all batches
 	for _, s := range sites {
-		places, err := u.breakpoints(s.Hook)
+		places, err := find(s.Hook)
 		if err != nil {
 			return err
 		}

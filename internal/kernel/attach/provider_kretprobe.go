@@ -4,19 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 )
 
+// kretprobes provides kretprobe.
+//
 // A kretprobe needs a slot for each call that has yet to return, and the kernel
 // gives it about two for each CPU. Neither a perf event nor a multi link can
 // ask for more, so each is given more in its own way.
+type kretprobes struct{ *kprobes }
 
 const (
 	slotsPerFunction = tracefs.MostReturnSlots
@@ -42,11 +43,14 @@ func (k *kprobes) paddingForSlots(addresses int) (int, error) {
 	return max(0, (wanted+slotsPerAddress-1)/slotsPerAddress-addresses), nil
 }
 
-// NeedsWatcher reports whether all of a plan's kretprobes, if it has any, go in tracefs.
-func (a *Attacher) NeedsWatcher(plan *Plan) bool {
-	isKretprobe := func(h hook.Hook) bool { return h.Kind == hook.Kretprobe }
-	return slices.ContainsFunc(plan.Hooks, isKretprobe) && !a.HasMulti(hook.Kretprobe) && tracefs.CheckProbes() == nil
+// prefersMulti holds where a multi link reports its misses: it has many slots without anything in tracefs.
+func (k kretprobes) prefersMulti() bool {
+	known, _ := k.internals()
+	return known.multiReportsMisses
 }
+
+// needsWatcher holds where all kretprobes go in tracefs.
+func (k kretprobes) needsWatcher() bool { return !k.hasMulti() && tracefs.CheckProbes() == nil }
 
 // returnProbes are a link's kretprobes in tracefs, where they can be given slots.
 type returnProbes struct {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
@@ -112,4 +114,24 @@ func (m markers) context(h hook.Hook) (hook.Context, error) {
 		context.Remark = fmt.Sprintf("as at the first of its %d sites", len(sites))
 	}
 	return context, nil
+}
+
+func (m markers) breakpoints(h hook.Hook) (all []breakpoint, err error) {
+	file, err := m.binary(h, nil)
+	if err != nil {
+		return nil, err
+	}
+	sites, err := file.markerSites(h)
+	for _, s := range sites {
+		all = append(all, breakpoint{offset: s.Offset, semaphore: s.Semaphore})
+	}
+	return all, err
+}
+
+func (m markers) attach(link *Link, s site, program *ebpf.Program) error {
+	return m.attachAt(m.breakpoints, ebpf.AttachNone, link, []site{s}, program)
+}
+
+func (m markers) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
+	return m.attachAt(m.breakpoints, ebpf.AttachTraceUprobeMulti, link, sites, program)
 }

@@ -90,6 +90,14 @@ func periodOf(h hook.Hook) uint64 {
 	return h.Period
 }
 
+func samplingOptions(h hook.Hook, cpu int) perfevent.Options {
+	options := perfevent.Options{CPU: cpu, Period: periodOf(h)}
+	if h.Kind == hook.Profile && h.Name == "hz" {
+		options.Frequency = h.Period // so that the kernel checks its limit
+	}
+	return options
+}
+
 func (samplers) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 	event, err := sampledEvent(h)
 	if err == nil && event.IsClock() && h.Period != 0 && periodOf(h) < uint64(shortestInterval) {

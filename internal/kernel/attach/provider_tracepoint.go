@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 )
 
+// tracepoints provides tracepoint, through the perf event that tracefs has an ID for.
 type tracepoints struct{ *Attacher }
 
 func eventOf(h hook.Hook) tracefs.Event { return tracefs.Event{Category: h.Scope, Name: h.Name} }
@@ -86,7 +88,9 @@ func (tracepoints) attach(link *Link, s site, program *ebpf.Program) error {
 		return explain(err, s.Hook)
 	}
 	made, err := link.hold(event).linkEvent(event, s, program)
-	if err != nil {
+	if errors.Is(err, unix.EACCES) {
+		return fmt.Errorf("%s: the program reads past the tracepoint's last field; see bpfsh list -v %[1]s", s)
+	} else if err != nil {
 		return err
 	}
 	if _, uncounted := linkMisses(made, kprobeMissedAt); uncounted == nil {
@@ -100,4 +104,29 @@ func (tracepoints) attach(link *Link, s site, program *ebpf.Program) error {
 		return onlyExhaustion(err)
 	}
 	return nil
+}
+
+// finish adds the 32-bit calls of the link's syscalls tracepoints to its Missed.
+func (tracepoints) finish(l *Link) error {
+	for _, event := range []string{"sys_enter", "sys_exit"} {
+		var names []string
+		for _, h := range l.Attached {
+			if name, ok := strings.CutPrefix(h.Name, event+"_"); ok && h.Kind == hook.Tracepoint && h.Scope == "syscalls" {
+				names = append(names, cmp.Or(callsByTracepoint[name], name))
+			}
+		}
+		if len(names) == 0 {
+			continue
+		}
+		if err := l.count32BitCallsAt(event, names); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// callsByTracepoint names the calls whose tracepoints are named otherwise.
+var callsByTracepoint = map[string]string{
+	"newstat": "stat", "newlstat": "lstat", "newfstat": "fstat", "newuname": "uname",
+	"sendfile64": "sendfile", "umount": "umount2", "fadvise64_64": "fadvise64",
 }

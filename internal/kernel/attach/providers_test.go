@@ -1,0 +1,20 @@
+package attach
+
+import (
+	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+)
+
+func TestEveryKindHasAProvider(t *testing.T) {
+	providers := New(nil).providers
+	for _, kind := range hook.Kinds() {
+		if providers[kind] == nil {
+			t.Errorf("%s has no provider in newProviders", kind)
+		}
+		delete(providers, kind)
+	}
+	for kind := range providers {
+		t.Errorf("%s has a provider, and is not in hook.Kinds", kind)
+	}
+}
