@@ -18,3 +18,12 @@ func TestEveryKindHasAProvider(t *testing.T) {
 		t.Errorf("%s has a provider, and is not in hook.Kinds", kind)
 	}
 }
+
+func TestUserKindsShareMultiLinks(t *testing.T) {
+	want := shared().HasMulti(hook.Uprobe)
+	for _, kind := range []hook.Kind{hook.Uretprobe, hook.USDT} {
+		if got := shared().HasMulti(kind); got != want {
+			t.Errorf("HasMulti is %v for %s, and %v for uprobe", got, kind, want)
+		}
+	}
+}
