@@ -7,12 +7,12 @@ import (
 	"unicode"
 
 	"go.starlark.net/starlark"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
 var (
 	keywords  = strings.Fields("and break continue def elif else for if in lambda load not or pass return while")
-	hookKinds = strings.Fields(`fentry: fexit: hardware: kprobe: kretprobe: profile:hz: rawtracepoint: software:
-		tracepoint: uprobe: uretprobe: usdt:`)
 	takesHook = regexp.MustCompile(`\b(attach|program|has|hooks)\(`)
 )
 
@@ -67,7 +67,7 @@ func lookUp(globals starlark.StringDict, path string) starlark.Value {
 // hookNames lists the hooks that may start with typed, each as far as its next
 // colon, so that a tracepoint is completed category first.
 func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed string) []string {
-	if kinds := withPrefix(hookKinds, typed); !strings.Contains(typed, ":") || len(kinds) > 0 && kinds[0] != typed {
+	if kinds := withPrefix(hookStarts(), typed); !strings.Contains(typed, ":") || len(kinds) > 0 && kinds[0] != typed {
 		return kinds
 	}
 	list := lookUp(globals, "kernel.hooks")
@@ -75,7 +75,8 @@ func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed strin
 		return nil
 	}
 	pattern := typed + "*"
-	if strings.HasPrefix(typed, "tracepoint:") && strings.Count(typed, ":") == 1 {
+	word, rest, _ := strings.Cut(typed, ":")
+	if kind, _ := hook.KindNamed(word); kind.IsCategorized() && !strings.Contains(rest, ":") {
 		pattern += ":*"
 	}
 	found, _ := starlark.Call(thread, list, starlark.Tuple{starlark.String(pattern)}, nil) // no list, no choices
@@ -84,13 +85,22 @@ func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed strin
 		return nil
 	}
 	var names []string
-	for hook := range starlark.Elements(hooks) {
-		name, _ := starlark.AsString(hook)
+	for element := range starlark.Elements(hooks) {
+		name, _ := starlark.AsString(element)
 		if rest, ok := strings.CutPrefix(name, typed); ok {
 			names = append(names, typed+strings.SplitAfterN(rest, ":", 2)[0])
 		}
 	}
 	return names
+}
+
+func hookStarts() (starts []string) {
+	for _, kind := range hook.Kinds() {
+		if start := kind.Completion(); start != "" {
+			starts = append(starts, start)
+		}
+	}
+	return starts
 }
 
 func withPrefix(names []string, prefix string) []string {
