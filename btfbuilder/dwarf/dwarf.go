@@ -106,7 +106,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 }
 
 func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Converter, path string) (*Result, error) {
-	file, err := opener.Open(path)
+	file, err := opener.OpenDWARF(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -1,35 +1,29 @@
-// Package objfile gets at the DWARF sections and symbols of an ELF file,
-// wherever and however they are stored: compressed, unrelocated, in pieces, or
-// in a separate debug file. It does not interpret DWARF.
+// Package objfile is the one place that opens ELF files. It reads their notes and
+// symbols, finds their separate debug files, and gets at their DWARF sections however
+// those are stored: compressed, unrelocated or in pieces. It decodes DWARF's numbers
+// and lists, and leaves their meaning to its callers.
 package objfile
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
+	"runtime"
 )
 
-// ErrNoDWARF means that neither a file nor a debug file for it holds DWARF.
-var ErrNoDWARF = errors.New("no DWARF")
-
-// Damaged describes a fault at an offset in a section.
-func Damaged(section string, offset uint64, format string, args ...any) error {
-	return fmt.Errorf("%s, offset %#x: %s", section, offset, fmt.Sprintf(format, args...))
-}
-
-// File is an ELF file with DWARF. Only Symbols, and reading from a Section,
-// may run beside other calls.
+// File is an open ELF file. Only Symbols, and reading from a Section, may run
+// beside other calls. The methods of the embedded elf.File may panic on damaged
+// input, so a function that calls them defers Guard.
 //
 // The sections of a relocatable object, which all start at 0, are given
 // distinct addresses. Symbols and relocated DWARF agree on them.
 type File struct {
 	*elf.File
-	// Path names the file that holds the DWARF, which may not be the one opened.
+	// Path names the file. After OpenDWARF, that may be a separate debug file.
 	Path string
 
 	reader    io.ReaderAt
@@ -49,41 +43,31 @@ type Opener struct {
 	buffers   map[string][]byte
 }
 
-// Open opens path, or its separate debug file if it has no DWARF of its own.
-func Open(path string) (*File, error) { return new(Opener).Open(path) }
+// Open opens the ELF file at path. Its error names the path, unless it is a *Damage:
+// then the caller knows best how to say what it expected of the file.
+func Open(path string) (*File, error) { return new(Opener).open(path) }
 
-// Open is like the package's Open.
-func (o *Opener) Open(path string) (*File, error) {
-	f, err := o.open(path)
-	if err != nil {
-		return nil, err
-	}
-	if f.hasDWARF() {
-		return f, nil
-	}
-	debug, err := f.findDebugFile()
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	debug.stripped = f
-	return debug, nil
+// Parse is like Open, for a file that is in memory. There is no need to close it.
+func Parse(image []byte) (*File, error) {
+	return new(Opener).newFile(bytes.NewReader(image), uint64(len(image)))
 }
+
+var errNotRegular = errors.New("not a regular file")
 
 func (o *Opener) open(path string) (*File, error) {
 	// Opening a FIFO would wait for ever.
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("not a regular file")
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is %w", path, errNotRegular)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, err
 	}
-	f, err := o.NewFile(file, uint64(info.Size()))
+	var f *File
+	info, err := file.Stat()
+	if err == nil {
+		f, err = o.newFile(file, uint64(info.Size()))
+	}
 	if err != nil {
 		file.Close()
 		return nil, err
@@ -92,12 +76,11 @@ func (o *Opener) open(path string) (*File, error) {
 	return f, nil
 }
 
-// NewFile reads an ELF image of the given size, and looks for no other file.
-func (o *Opener) NewFile(r io.ReaderAt, size uint64) (*File, error) {
-	if err := checkHeader(r, size); err != nil {
-		return nil, err
-	}
-	parsed, err := parseELF(r)
+// withoutPath takes the path out of an error from open.
+func withoutPath(err error) error { return cmp.Or(errors.Unwrap(err), err) }
+
+func (o *Opener) newFile(r io.ReaderAt, size uint64) (*File, error) {
+	parsed, err := parseHeaders(r, size)
 	if err != nil {
 		return nil, err
 	}
@@ -122,59 +105,6 @@ func (o *Opener) NewFile(r io.ReaderAt, size uint64) (*File, error) {
 	return f, nil
 }
 
-// parseELF contains debug/elf, which does not promise to survive bad input.
-func parseELF(r io.ReaderAt) (f *elf.File, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = Damaged("ELF headers", 0, "%v", p)
-		}
-	}()
-	if f, err = elf.NewFile(r); err != nil {
-		return nil, Damaged("ELF headers", 0, "%v", err)
-	}
-	return f, nil
-}
-
-// checkHeader explains the commonest faults better than debug/elf does.
-func checkHeader(r io.ReaderAt, size uint64) error {
-	var h [64]byte
-	n, _ := r.ReadAt(h[:], 0)
-	if !bytes.HasPrefix(h[:n], []byte(elf.ELFMAG)) {
-		return Damaged("ELF header", 0, "no magic number; this is not an ELF file%s", guessFormat(h[:n]))
-	}
-	if n < len(h) {
-		return Damaged("ELF header", uint64(n), "truncated")
-	}
-	var order binary.ByteOrder = binary.LittleEndian
-	if elf.Data(h[elf.EI_DATA]) == elf.ELFDATA2MSB {
-		order = binary.BigEndian
-	}
-	start, entry := order.Uint64(h[40:]), h[58:]
-	if elf.Class(h[elf.EI_CLASS]) == elf.ELFCLASS32 {
-		start, entry = uint64(order.Uint32(h[32:])), h[46:]
-	}
-	if length := uint64(order.Uint16(entry)) * uint64(order.Uint16(entry[2:])); start > size || length > size-start {
-		return Damaged("ELF section headers", start, "the file is truncated at %#x", size)
-	}
-	return nil
-}
-
-func guessFormat(head []byte) string {
-	for _, format := range []struct{ magic, hint string }{
-		{"\x9f\xeb", "it is BTF already"},
-		{"\xeb\x9f", "it is BTF already"},
-		{"MZ", "for a kernel, use the vmlinux of its debug package, not vmlinuz"},
-		{"\xfd7zXZ", "unpack it with xz"},
-		{"\x28\xb5\x2f\xfd", "unpack it with zstd"},
-		{"\x1f\x8b", "unpack it with gzip"},
-	} {
-		if bytes.HasPrefix(head, []byte(format.magic)) {
-			return " (" + format.hint + ")"
-		}
-	}
-	return ""
-}
-
 // Close releases the file, and the stripped one that led to it.
 func (f *File) Close() error {
 	var err error
@@ -187,30 +117,19 @@ func (f *File) Close() error {
 	return err
 }
 
+// ReadAt reads the file's raw bytes, for a library that parses ELF itself.
+func (f *File) ReadAt(p []byte, offset int64) (int, error) { return f.reader.ReadAt(p, offset) }
+
+// NativeMachine is the machine whose code this program runs on.
+func NativeMachine() elf.Machine {
+	if runtime.GOARCH == "arm64" {
+		return elf.EM_AARCH64
+	}
+	return elf.EM_X86_64
+}
+
 // BigEndian reports the file's byte order.
 func (f *File) BigEndian() bool { return f.Data == elf.ELFDATA2MSB }
-
-// dwarfName returns a DWARF section's usual name, and "" for other sections.
-func dwarfName(s *elf.Section) string {
-	switch {
-	case s.Type == elf.SHT_NOBITS:
-		return ""
-	case strings.HasPrefix(s.Name, ".debug_"):
-		return s.Name
-	case strings.HasPrefix(s.Name, ".zdebug_"):
-		return "." + s.Name[2:]
-	}
-	return ""
-}
-
-func (f *File) hasDWARF() bool {
-	for _, s := range f.Sections {
-		if name := dwarfName(s); s.Size > 0 && (name == ".debug_info" || name == ".debug_info.dwo") {
-			return true
-		}
-	}
-	return false
-}
 
 // Extent returns the address and size of the named section.
 func (f *File) Extent(name string) (address, size uint64, ok bool) {

@@ -31,6 +31,34 @@ type Section struct {
 	start  uint64
 }
 
+// dwarfName returns a DWARF section's usual name, and "" for other sections.
+func dwarfName(s *elf.Section) string {
+	switch {
+	case s.Type == elf.SHT_NOBITS:
+		return ""
+	case strings.HasPrefix(s.Name, ".debug_"):
+		return s.Name
+	case strings.HasPrefix(s.Name, ".zdebug_"):
+		return "." + s.Name[2:]
+	}
+	return ""
+}
+
+func (f *File) hasDWARF() bool {
+	for _, s := range f.Sections {
+		if name := dwarfName(s); s.Size > 0 && (name == ".debug_info" || name == ".debug_info.dwo") {
+			return true
+		}
+	}
+	return false
+}
+
+// UsesSupplement reports whether part of the DWARF is in a file shared with other
+// programs, as dwz -m leaves it.
+func (f *File) UsesSupplement() bool {
+	return f.Section(".gnu_debugaltlink") != nil || f.Section(".debug_sup") != nil
+}
+
 // DWARFSection returns the named section, which is empty if the file has none.
 func (f *File) DWARFSection(name string) (*Section, error) {
 	var pieces []int

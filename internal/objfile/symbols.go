@@ -36,6 +36,22 @@ func (f *File) Symbols(visit func(Symbol)) error {
 	return nil
 }
 
+// SymbolTable returns the whole of the file's full symbol table, or else of its
+// separate debug file's. It is empty if all that is left are the dynamic symbols.
+// Unlike Symbols it uses debug/elf, so the caller defers Guard.
+func (f *File) SymbolTable() []elf.Symbol {
+	if symbols, _ := f.File.Symbols(); len(symbols) > 0 {
+		return symbols
+	}
+	debug, _ := f.findDebugFile("symbols", func(d *File) bool { return d.SectionByType(elf.SHT_SYMTAB) != nil })
+	if debug == nil {
+		return nil
+	}
+	defer debug.Close()
+	symbols, _ := debug.File.Symbols()
+	return symbols
+}
+
 // SymbolCount is about how many symbols there are, for sizing tables.
 func (f *File) SymbolCount() int {
 	if table := f.SectionByType(elf.SHT_SYMTAB); table != nil {

@@ -2,7 +2,6 @@ package ktypes
 
 import (
 	"cmp"
-	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -37,21 +36,12 @@ func runningBuildID() string {
 }
 
 func fileBuildID(path string) string {
-	file, err := elf.Open(path)
+	file, err := objfile.Open(path)
 	if err != nil {
 		return "" // raw BTF
 	}
 	defer file.Close()
-	for _, section := range file.Sections {
-		if section.Type != elf.SHT_NOTE {
-			continue
-		}
-		notes, _ := section.Data()
-		if id := objfile.BuildIDIn(notes, file.ByteOrder); id != "" {
-			return id
-		}
-	}
-	return ""
+	return file.BuildID()
 }
 
 // misplacedTaskMember reads the running task where the file says, and compares

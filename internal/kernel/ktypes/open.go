@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/cilium/ebpf/btf"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // maxBTF is far above any kernel's BTF, and keeps a wrong file out of memory.
@@ -44,7 +46,7 @@ func read(file *os.File, base *Spec) (*Spec, error) {
 	case err != nil:
 		return nil, err
 	case string(raw) == elf.ELFMAG:
-		return readELF(file, base)
+		return readELF(file.Name(), base)
 	case bytes.HasPrefix(raw, []byte{0x9f, 0xeb}), bytes.HasPrefix(raw, []byte{0xeb, 0x9f}):
 		if raw, err = readAll(io.MultiReader(bytes.NewReader(raw), file)); err != nil {
 			return nil, err
@@ -62,22 +64,19 @@ func readAll(r io.Reader) ([]byte, error) {
 	return raw, err
 }
 
-func readELF(file *os.File, base *Spec) (spec *Spec, err error) {
-	defer func() { // debug/elf is not hardened against damaged files
-		if cause := recover(); cause != nil {
-			spec, err = nil, fmt.Errorf("damaged ELF file: %v", cause)
-		}
-	}()
-	object, err := elf.NewFile(file)
+func readELF(path string, base *Spec) (_ *Spec, err error) {
+	defer objfile.Guard("this ELF file", &err)
+	object, err := objfile.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("damaged ELF file: %w", err)
 	}
+	defer object.Close()
 	parse := func(section *elf.Section, base *Spec) (*Spec, error) {
 		raw, err := readAll(section.Open())
 		if err != nil {
 			return nil, fmt.Errorf("section %s: %w", section.Name, err)
 		}
-		return Parse(file.Name(), raw, base)
+		return Parse(path, raw, base)
 	}
 	section := object.Section(".BTF")
 	if section == nil {
@@ -89,12 +88,13 @@ func readELF(file *os.File, base *Spec) (spec *Spec, err error) {
 			return nil, err
 		}
 	}
-	if spec, err = parse(section, base); err != nil {
+	spec, err := parse(section, base)
+	if err != nil {
 		return nil, err
 	}
 	// A compiler leaves the layout of data sections to the symbol table.
 	if object.Machine == elf.EM_BPF && base == nil {
-		if spec.graph, err = btf.LoadSpecFromReader(file); err != nil {
+		if spec.graph, err = btf.LoadSpecFromReader(object); err != nil {
 			return nil, err
 		}
 		if _, err := spec.Types(); err != nil { // the two may not agree

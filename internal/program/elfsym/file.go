@@ -1,14 +1,11 @@
-// Package elfsym finds programs and libraries, and the functions in them.
+// Package elfsym lists the functions of a program or a library.
 package elfsym
 
 import (
 	"cmp"
 	"debug/elf"
 	"debug/gosym"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -57,39 +54,35 @@ type File struct {
 
 // Open reads a file's functions from its symbol tables, from its separate
 // debug file, or from Go's own table.
-func Open(path string) (file *File, err error) {
-	// The standard ELF reader is not hardened against damaged input.
-	defer func() {
-		if cause := recover(); cause != nil {
-			file, err = nil, fmt.Errorf("%s is damaged: %v", path, cause)
-		}
-	}()
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	binary, err := elf.Open(path)
-	if pathError := (*os.PathError)(nil); errors.As(err, &pathError) {
-		return nil, err
-	} else if err != nil {
+func Open(path string) (*File, error) {
+	binary, err := objfile.Open(path)
+	if objfile.IsDamage(err) {
 		return nil, fmt.Errorf("%s is not an ELF program or library (for a script, name its interpreter): %w", path, err)
+	} else if err != nil {
+		return nil, err
 	}
 	defer binary.Close()
+	return Read(binary)
+}
 
-	file = &File{Path: path, Machine: binary.Machine, versions: map[string]string{}}
+// Read is like Open, for a file that is open already.
+func Read(binary *objfile.File) (_ *File, err error) {
+	defer objfile.Guard(binary.Path, &err)
+	file := &File{Path: binary.Path, Machine: binary.Machine, versions: map[string]string{}}
 	for _, segment := range binary.Progs {
 		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
 			file.code = append(file.code, segment.ProgHeader)
 		}
 	}
 	if len(file.code) == 0 {
-		return nil, fmt.Errorf("%s has no code to load; name a program or a shared library", path)
+		return nil, fmt.Errorf("%s has no code to load; name a program or a shared library", binary.Path)
 	}
 	file.read(binary)
 	return file, nil
 }
 
-func (f *File) read(binary *elf.File) {
-	symbols := Symbols(binary, f.Path)
+func (f *File) read(binary *objfile.File) {
+	symbols := binary.SymbolTable()
 	f.Stripped = len(symbols) == 0
 	exported, _ := binary.DynamicSymbols()
 	goStart, goEnd := goText(symbols)
@@ -175,50 +168,6 @@ func (f *File) Containing(address uint64) (Function, bool) {
 	return Function{}, false
 }
 
-// Symbols reads the symbol table of the binary at path, or else of its debug file.
-func Symbols(binary *elf.File, path string) []elf.Symbol {
-	symbols, _ := binary.Symbols()
-	if len(symbols) == 0 {
-		symbols = debugSymbols(binary)
-	}
-	if len(symbols) == 0 && binary.Section(".gnu_debuglink") != nil {
-		symbols = linkedSymbols(path)
-	}
-	return symbols
-}
-
-// debugSymbols reads the symbols of the debug file with the same build id.
-func debugSymbols(binary *elf.File) []elf.Symbol {
-	const noteHeader = 16
-	section := binary.Section(".note.gnu.build-id")
-	if section == nil {
-		return nil
-	}
-	note, _ := section.Data()
-	if len(note) < noteHeader+2 {
-		return nil
-	}
-	id := hex.EncodeToString(note[noteHeader:])
-	debug, err := elf.Open("/usr/lib/debug/.build-id/" + id[:2] + "/" + id[2:] + ".debug")
-	if err != nil {
-		return nil
-	}
-	defer debug.Close()
-	symbols, _ := debug.Symbols()
-	return symbols
-}
-
-// linkedSymbols reads the symbols of the debug file that a file names.
-func linkedSymbols(path string) []elf.Symbol {
-	debug, err := objfile.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer debug.Close()
-	symbols, _ := debug.File.Symbols()
-	return symbols
-}
-
 // goText returns the bounds of the code that Go's linker laid out.
 func goText(symbols []elf.Symbol) (start, end uint64) {
 	for _, symbol := range symbols {
@@ -233,7 +182,7 @@ func goText(symbols []elf.Symbol) (start, end uint64) {
 }
 
 // addGoFunctions reads the table that Go keeps even in a stripped program.
-func (f *File) addGoFunctions(binary *elf.File) {
+func (f *File) addGoFunctions(binary *objfile.File) {
 	section := cmp.Or(binary.Section(".gopclntab"), binary.Section(".data.rel.ro.gopclntab"))
 	text := binary.Section(".text")
 	if section == nil || text == nil {

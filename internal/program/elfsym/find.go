@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // NativeMachine is the machine whose code this kernel runs.
@@ -113,7 +114,7 @@ func cachedLibraries() []string {
 
 // isNative rules out linker scripts and other architectures' libraries.
 func isNative(path string) bool {
-	file, err := elf.Open(path)
+	file, err := objfile.Open(path)
 	if err != nil {
 		return false
 	}

@@ -4,13 +4,15 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // goTextStart finds the address that Go's function table counts from, which is
 // not the start of .text where C code was linked in. The runtime's module
 // record holds it: the record starts with the table's address, which is
 // followed by six slices, a pointer and then the lowest address of Go code.
-func goTextStart(file *elf.File, tableAddress uint64, table []byte) (uint64, bool) {
+func goTextStart(file *objfile.File, tableAddress uint64, table []byte) (uint64, bool) {
 	const lowestAddressAt, namesOffsetAt = 8 + 6*24 + 8, 32
 	if file.Class != elf.ELFCLASS64 || len(table) < namesOffsetAt+8 {
 		return 0, false

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
 
+	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -27,19 +28,14 @@ type File struct {
 }
 
 // Open reads a file's unwind table and its imports. Code is read when it is needed.
-func Open(symbols *elfsym.File) (f *File, err error) {
-	// Neither the ELF reader nor the unwind table's is hardened against damaged input.
-	defer func() {
-		if cause := recover(); cause != nil {
-			f, err = nil, fmt.Errorf("%s is damaged: %v", symbols.Path, cause)
-		}
-	}()
-	file, err := elf.Open(symbols.Path)
+func Open(symbols *elfsym.File) (_ *File, err error) {
+	defer objfile.Guard(symbols.Path, &err)
+	file, err := objfile.Open(symbols.Path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	f = &File{File: symbols, machine: amd64{}, bodies: map[Span]*body{}, nextFrame: map[uint64]*frame.FrameDescriptionEntry{}}
+	f := &File{File: symbols, machine: amd64{}, bodies: map[Span]*body{}, nextFrame: map[uint64]*frame.FrameDescriptionEntry{}}
 	if file.Machine == elf.EM_AARCH64 {
 		f.machine = arm64{}
 	}
@@ -56,7 +52,7 @@ func Open(symbols *elfsym.File) (f *File, err error) {
 	return f, nil
 }
 
-func (f *File) readFrames(file *elf.File) error {
+func (f *File) readFrames(file *objfile.File) error {
 	section := file.Section(".eh_frame")
 	if section == nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -26,7 +27,7 @@ type slot struct {
 	address         uint64
 }
 
-func readImports(file *elf.File) (*imports, error) {
+func readImports(file *objfile.File) (*imports, error) {
 	m := &imports{slots: map[uint64]slot{}}
 	m.needed, _ = file.ImportedLibraries()
 	for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -42,7 +43,7 @@ func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, 
 
 // describe gives as results ctx.ret, and then the other names that a Go function's results have.
 func (f *File) describe(symbol elfsym.Function) (named, results []hook.Argument, err error) {
-	defer catch(&err)
+	defer objfile.Guard(ownDWARF, &err)
 	e, u := f.functionAt(symbol.Address, symbol.Name)
 	if e == nil {
 		return nil, nil, fmt.Errorf("its DWARF does not describe %s; build that file with -g, and without -gsplit-dwarf", symbol.Name)

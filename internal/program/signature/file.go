@@ -7,7 +7,6 @@ import (
 	"debug/dwarf"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
@@ -27,7 +26,7 @@ type File struct {
 // A unit is what one run of a compiler made.
 type unit struct {
 	*dwarf.Entry
-	version, offsetSize int
+	version, offsetSize uint8
 	ranges              [][2]uint64
 	functions           map[uint64][]dwarf.Offset // by the address of their entry; read on first use
 	// views says that gcc kept the places which hold for no instruction. It is set with functions.
@@ -40,41 +39,27 @@ type entry struct {
 	file *File
 }
 
-// damage is the panic that carries a failed read up to Open or Describe.
-type damage struct{ error }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(damage{err})
-	}
-	return value
-}
-
-// catch also contains debug/dwarf, which does not promise to survive bad input.
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("its DWARF is damaged (%v)", cause)
-	}
-}
+// ownDWARF is what errors call the DWARF, after they have named the binary.
+const ownDWARF = "its DWARF"
 
 // Open reads the DWARF of a binary, or of its separate debug file.
 func Open(path string, arch hook.Arch) (_ *File, err error) {
-	defer catch(&err)
-	debug, err := objfile.Open(path)
+	defer objfile.Guard(ownDWARF, &err)
+	debug, err := objfile.OpenDWARF(path)
 	if err != nil {
 		return nil, err
 	}
 	defer debug.Close()
-	if debug.Section(".gnu_debugaltlink") != nil || debug.Section(".debug_sup") != nil {
+	if debug.UsesSupplement() {
 		return nil, errors.New("dwz has moved part of its DWARF to a shared file, which is not supported; use a build from before that step")
 	}
 	f := &File{arch: arch, sections: map[string][]byte{}, entries: map[dwarf.Offset]*entry{}, types: types{path: path, ctx: context.Background()}}
 	for _, name := range []string{"abbrev", "info", "str", "ranges", "loc", "loclists", "addr", "line_str", "str_offsets", "rnglists"} {
-		f.sections[name] = must(must(debug.DWARFSection(".debug_" + name)).Bytes())
+		f.sections[name] = objfile.Must(objfile.Must(debug.DWARFSection(".debug_" + name)).Bytes())
 	}
-	f.data = must(dwarf.New(f.sections["abbrev"], nil, nil, f.sections["info"], nil, nil, f.sections["ranges"], f.sections["str"]))
+	f.data = objfile.Must(dwarf.New(f.sections["abbrev"], nil, nil, f.sections["info"], nil, nil, f.sections["ranges"], f.sections["str"]))
 	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
-		must(0, f.data.AddSection(".debug_"+name, f.sections[name]))
+		objfile.Must(0, f.data.AddSection(".debug_"+name, f.sections[name]))
 	}
 	f.listUnits()
 	return f, nil
@@ -82,24 +67,22 @@ func Open(path string, arch hook.Arch) (_ *File, err error) {
 
 // listUnits reads the headers too, since debug/dwarf keeps their versions to itself.
 func (f *File) listUnits() {
-	headers := &cursor{f.sections["info"]}
-	var version, offsetSize int
+	headers := f.sectionAt("info", 0)
+	var version, offsetSize uint8
 	for r := f.data.Reader(); ; r.SkipChildren() {
-		e := must(r.Next())
+		e := objfile.Must(r.Next())
 		if e == nil {
 			return
 		}
-		for len(f.sections["info"])-len(headers.data) <= int(e.Offset) {
-			length := headers.fixed(4)
-			if offsetSize = 4; length == 0xffffffff {
-				length, offsetSize = headers.fixed(8), 8
-			}
-			if body := headers.take(length); length >= 2 {
-				version = int(binary.LittleEndian.Uint16(body))
+		for headers.Pos <= int(e.Offset) {
+			var length uint64
+			length, offsetSize = headers.InitialLength()
+			if body := headers.Take(length); length >= 2 {
+				version = uint8(binary.LittleEndian.Uint16(body))
 			}
 		}
 		if e.Tag == dwarf.TagCompileUnit {
-			f.units = append(f.units, &unit{Entry: e, version: version, offsetSize: offsetSize, ranges: must(f.data.Ranges(e))})
+			f.units = append(f.units, &unit{Entry: e, version: version, offsetSize: offsetSize, ranges: objfile.Must(f.data.Ranges(e))})
 		}
 	}
 }
@@ -133,13 +116,13 @@ func (f *File) listFunctions(u *unit) map[uint64][]dwarf.Offset {
 	functions := map[uint64][]dwarf.Offset{}
 	r := f.data.Reader()
 	r.Seek(u.Offset)
-	for e := must(r.Next()); e != nil && (e.Offset == u.Offset || e.Tag != dwarf.TagCompileUnit); e = must(r.Next()) {
+	for e := objfile.Must(r.Next()); e != nil && (e.Offset == u.Offset || e.Tag != dwarf.TagCompileUnit); e = objfile.Must(r.Next()) {
 		const attrGNULocviews dwarf.Attr = 0x2137
 		if u.views = u.views || e.AttrField(attrGNULocviews) != nil; e.Tag != dwarf.TagSubprogram {
 			continue
 		}
 		// Compilers list the hot part of a divided function first.
-		if ranges := must(f.data.Ranges(e)); len(ranges) > 0 {
+		if ranges := objfile.Must(f.data.Ranges(e)); len(ranges) > 0 {
 			functions[ranges[0][0]] = append(functions[ranges[0][0]], e.Offset)
 		}
 	}
@@ -150,9 +133,9 @@ func (f *File) entryAt(offset dwarf.Offset) *entry {
 	if f.entries[offset] == nil {
 		r := f.data.Reader()
 		r.Seek(offset)
-		e := must(r.Next())
+		e := objfile.Must(r.Next())
 		if e == nil {
-			panic(damage{objfile.Damaged(".debug_info", uint64(offset), "no entry is there")})
+			objfile.Fail(objfile.Damaged(".debug_info", uint64(offset), "no entry is there"))
 		}
 		f.entries[offset] = &entry{e, f}
 	}
@@ -162,14 +145,14 @@ func (f *File) entryAt(offset dwarf.Offset) *entry {
 func (e *entry) children() (all []*entry) {
 	r := e.file.data.Reader()
 	r.Seek(e.Offset)
-	if !must(r.Next()).Children {
+	if !objfile.Must(r.Next()).Children {
 		return nil
 	}
-	for child := must(r.Next()); child != nil && child.Tag != 0; child = must(r.Next()) {
+	for child := objfile.Must(r.Next()); child != nil && child.Tag != 0; child = objfile.Must(r.Next()) {
 		all = append(all, &entry{child, e.file})
 		r.SkipChildren()
 		if len(all) > 1 && child.Offset <= all[len(all)-2].Offset {
-			panic(damage{objfile.Damaged(".debug_info", uint64(child.Offset), "an entry is its own sibling")})
+			objfile.Fail(objfile.Damaged(".debug_info", uint64(child.Offset), "an entry is its own sibling"))
 		}
 	}
 	return all
@@ -180,7 +163,7 @@ const maxDepth = 64
 
 func (e *entry) checkDepth(depth int) {
 	if depth > maxDepth {
-		panic(damage{objfile.Damaged(".debug_info", uint64(e.Offset), "an entry refers to itself")})
+		objfile.Fail(objfile.Damaged(".debug_info", uint64(e.Offset), "an entry refers to itself"))
 	}
 }
 
@@ -252,45 +235,8 @@ func (e *entry) underlying() *entry {
 	return nil
 }
 
-// cursor reads the bytes of an expression or a list.
-type cursor struct{ data []byte }
-
-func (c *cursor) take(n uint64) []byte {
-	if n > uint64(len(c.data)) {
-		panic(damage{errors.New("a unit, a list or an expression is truncated")})
-	}
-	taken := c.data[:n]
-	c.data = c.data[n:]
-	return taken
-}
-
-func (c *cursor) fixed(size int) uint64 {
-	var word [8]byte
-	copy(word[:], c.take(uint64(size)))
-	return binary.LittleEndian.Uint64(word[:])
-}
-
-func (c *cursor) leb() (value uint64, bits int) {
-	for more := true; more; bits += 7 {
-		b := c.fixed(1)
-		value, more = value|b&0x7f<<bits, b&0x80 != 0
-	}
-	return value, bits
-}
-
-func (c *cursor) uleb() uint64 {
-	value, _ := c.leb()
-	return value
-}
-
-func (c *cursor) sleb() int64 {
-	value, bits := c.leb()
-	spare := max(64-bits, 0)
-	return int64(value) << spare >> spare
-}
-
-func (f *File) sectionAt(name string, offset uint64) *cursor {
-	c := &cursor{f.sections[name]}
-	c.take(offset)
+func (f *File) sectionAt(name string, offset uint64) *objfile.Cursor {
+	c := &objfile.Cursor{Data: f.sections[name], Section: ".debug_" + name}
+	c.Seek(offset)
 	return c
 }

@@ -2,10 +2,10 @@ package signature
 
 import (
 	"debug/dwarf"
-	"fmt"
 	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A location is where a value is as its function starts.
@@ -59,85 +59,44 @@ func (fn *function) readStated(p *parameter, size int64) {
 		list = uint64(value)
 	case uint64: // an index
 		base, _ := fn.unit.Val(dwarf.AttrLoclistsBase).(int64)
-		list = uint64(base) + fn.file.sectionAt("loclists", uint64(base)+value*uint64(fn.unit.offsetSize)).fixed(fn.unit.offsetSize)
+		list = uint64(base) + fn.file.sectionAt("loclists", uint64(base)+value*uint64(fn.unit.offsetSize)).Fixed(fn.unit.offsetSize)
 	}
 	p.expression = fn.atEntry(list)
 	p.stated, p.exact = fn.evaluate(p.expression, size, true), true
 }
 
-// The kinds of entry in a DWARF 5 location list.
-const (
-	listEnd = iota
-	listBaseIndex
-	listIndexPair
-	listIndexLength
-	listOffsetPair
-	listDefault
-	listBase
-	listPair
-	listLength
-	listViews
-)
-
 // atEntry returns the first expression of a list that holds at the function's
 // entry. An empty range there counts: that is how gcc gives the value that was
 // passed, if the function's first statement changes it without any code.
-func (fn *function) atEntry(list uint64) []byte {
-	base, _ := fn.unit.Val(dwarf.AttrLowpc).(uint64)
-	holds := func(start, end uint64) bool { return start == fn.address || start < fn.address && fn.address < end }
+func (fn *function) atEntry(offset uint64) []byte {
+	const addressSize = 8
+	section := "loclists"
 	if fn.unit.version < 5 {
-		for c := fn.file.sectionAt("loc", list); ; {
-			switch start, end := c.fixed(8), c.fixed(8); {
-			case start == 0 && end == 0:
-				return nil
-			case start == 1<<64-1:
-				base = end
-			default:
-				if expression := c.take(c.fixed(2)); holds(base+start, base+end) {
-					return expression
-				}
-			}
-		}
+		section = "loc"
 	}
-	c := fn.file.sectionAt("loclists", list)
-	indexed := func() uint64 {
+	list := objfile.List{Cursor: *fn.file.sectionAt(section, offset), Version: fn.unit.version, AddressSize: addressSize, Locations: true}
+	list.Base, _ = fn.unit.Val(dwarf.AttrLowpc).(uint64)
+	indexed := func(index uint64) uint64 {
 		table, _ := fn.unit.Val(dwarf.AttrAddrBase).(int64)
-		return fn.file.sectionAt("addr", uint64(table)+8*c.uleb()).fixed(8)
+		return fn.file.sectionAt("addr", uint64(table)+addressSize*index).Fixed(addressSize)
 	}
 	for {
-		var start, end uint64
-		switch kind := c.fixed(1); kind {
-		case listEnd:
+		found, start, end := list.Next(indexed)
+		switch found {
+		case objfile.ListEnd:
 			return nil
-		case listBaseIndex:
-			base = indexed()
-			continue
-		case listBase:
-			base = c.fixed(8)
-			continue
-		case listViews:
-			_, _ = c.uleb(), c.uleb()
-			continue
-		case listIndexPair:
-			start, end = indexed(), indexed()
-		case listIndexLength:
-			start = indexed()
-			end = start + c.uleb()
-		case listOffsetPair:
-			start, end = base+c.uleb(), base+c.uleb()
-		case listPair:
-			start, end = c.fixed(8), c.fixed(8)
-		case listLength:
-			start = c.fixed(8)
-			end = start + c.uleb()
-		case listDefault:
-		default:
-			panic(damage{fmt.Errorf("the location list at %#x has an entry of kind %d", list, kind)})
+		case objfile.ListUnknown:
+			list.Failf("a location list has an entry of an unknown kind")
 		}
-		if expression := c.take(c.uleb()); holds(start, end) {
+		expression := list.Take(list.ExpressionLength())
+		if start == fn.address || start < fn.address && fn.address < end {
 			return expression
 		}
 	}
+}
+
+func readExpression(expression []byte) *objfile.Cursor {
+	return &objfile.Cursor{Data: expression, Section: "a location expression"}
 }
 
 // Operations of DWARF expressions.
@@ -166,15 +125,15 @@ const (
 
 // evaluate reads an expression for a value of size bytes: one place, or pieces.
 func (fn *function) evaluate(expression []byte, size int64, exact bool) location {
-	c := &cursor{expression}
+	c := readExpression(expression)
 	var whole location
-	for at := int64(0); len(c.data) > 0; {
+	for at := int64(0); c.More(); {
 		piece, length := fn.place(c, exact), size
-		if len(c.data) > 0 {
-			if piece.kind == unclear || c.fixed(1) != opPiece {
+		if c.More() {
+			if piece.kind == unclear || c.Fixed(1) != opPiece {
 				return location{kind: unclear}
 			}
-			length = int64(c.uleb())
+			length = int64(c.ULEB())
 		}
 		switch {
 		case length < 0 || length > size-at:
@@ -198,8 +157,8 @@ func (fn *function) evaluate(expression []byte, size int64, exact bool) location
 }
 
 // place reads the location of one piece.
-func (fn *function) place(c *cursor, exact bool) location {
-	if c.data[0] == opPiece {
+func (fn *function) place(c *objfile.Cursor, exact bool) location {
+	if c.Data[c.Pos] == opPiece {
 		return location{}
 	}
 	arch := fn.file.arch
@@ -217,42 +176,42 @@ func (fn *function) place(c *cursor, exact bool) location {
 		return location{kind: onStack, offset: offset}
 	}
 	computed := func(l location) location {
-		if len(c.data) == 0 || c.fixed(1) != opStackValue {
+		if !c.More() || c.Fixed(1) != opStackValue {
 			return location{kind: unclear}
 		}
 		return l
 	}
-	switch op := c.fixed(1); {
+	switch op := c.Fixed(1); {
 	case op >= opReg0 && op < opBreg0:
 		return register(op - opReg0)
 	case op == opRegx:
-		return register(c.uleb())
+		return register(c.ULEB())
 	case op == opFbreg:
 		if base, _ := fn.Val(dwarf.AttrFrameBase).([]byte); slices.Equal(base, []byte{opCallFrameCFA}) {
-			return stack(returnAddressSize(arch) + c.sleb())
+			return stack(returnAddressSize(arch) + c.SLEB())
 		}
 	case op == opCallFrameCFA:
 		return stack(returnAddressSize(arch))
 	case op >= opBreg0 && op < opRegx && exact:
 		pointer := register(op - opBreg0)
 		if pointer.kind == inRegisters && pointer.parts[0].Register == arch.StackPointer() {
-			return stack(c.sleb())
+			return stack(c.SLEB())
 		} else if pointer.kind == inRegisters {
-			return location{kind: behindPointer, parts: pointer.parts, offset: c.sleb()}
+			return location{kind: behindPointer, parts: pointer.parts, offset: c.SLEB()}
 		}
 	case op == opEntryValue || op == opGNUEntryValue:
-		if inner := c.take(c.uleb()); len(inner) == 1 && inner[0] >= opReg0 && inner[0] < opBreg0 {
+		if inner := c.Take(c.ULEB()); len(inner) == 1 && inner[0] >= opReg0 && inner[0] < opBreg0 {
 			return computed(register(uint64(inner[0] - opReg0)))
 		}
 	case op >= opLit0 && op < opReg0:
 		return computed(location{kind: constant, offset: int64(op - opLit0)})
 	case op == opConstu:
-		return computed(location{kind: constant, offset: int64(c.uleb())})
+		return computed(location{kind: constant, offset: int64(c.ULEB())})
 	case op == opConsts:
-		return computed(location{kind: constant, offset: c.sleb()})
+		return computed(location{kind: constant, offset: c.SLEB()})
 	case op >= opConst1u && op <= opConst8s:
 		size := 1 << ((op - opConst1u) / 2)
-		n := int64(c.fixed(size))
+		n := int64(c.Fixed(uint8(size)))
 		if signed, spare := op%2 == 1, 64-8*size; signed {
 			n = n << spare >> spare
 		}
@@ -264,17 +223,17 @@ func (fn *function) place(c *cursor, exact bool) location {
 // registersIn lists the general registers that an expression computes from, up to
 // the first operation that LLVM does not use to take a register apart.
 func (fn *function) registersIn(expression []byte) (registers []int64) {
-	for c := (&cursor{expression}); len(c.data) > 0; {
-		switch op := c.fixed(1); {
+	for c := readExpression(expression); c.More(); {
+		switch op := c.Fixed(1); {
 		case op >= opReg0 && op < opRegx:
 			if register, ok := fn.file.arch.Register((op - opReg0) % (opBreg0 - opReg0)); ok {
 				registers = append(registers, register)
 			}
 			if op >= opBreg0 {
-				c.sleb()
+				c.SLEB()
 			}
 		case slices.Contains([]uint64{opConstu, opConsts, opPlusUconst, opPiece, opConvert, opEntryValue, opGNUEntryValue}, op):
-			c.uleb()
+			c.ULEB()
 		case op >= opDup && op <= opXor && op != opPick, op >= opLit0 && op < opReg0, op == opDeref, op == opStackValue:
 		default:
 			return registers

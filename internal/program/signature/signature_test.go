@@ -27,7 +27,7 @@ func compile(t *testing.T, level string) (path string, functions map[string]elfs
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	debug, err := objfile.Open(path)
+	debug, err := objfile.OpenDWARF(path)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
-	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
 const notesSection = ".note.stapsdt"
@@ -43,19 +42,14 @@ type File struct {
 }
 
 // Open reads the markers of a program or a shared library.
-func Open(path string) (file *File, err error) {
-	// The standard ELF reader is not hardened against damaged input.
-	defer func() {
-		if cause := recover(); cause != nil {
-			file, err = nil, fmt.Errorf("%s is damaged: %v", path, cause)
-		}
-	}()
-	program, err := elf.Open(path)
+func Open(path string) (_ *File, err error) {
+	defer objfile.Guard(path, &err)
+	program, err := objfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer program.Close()
-	file = &File{path: path, movable: program.Type != elf.ET_EXEC}
+	file := &File{path: path, movable: program.Type != elf.ET_EXEC}
 	section := program.Section(notesSection)
 	if section == nil {
 		return file, nil
@@ -83,35 +77,32 @@ func Open(path string) (file *File, err error) {
 	return file, nil
 }
 
-func parseNotes(notes []byte) (sites []Site, err error) {
-	const headerSize, addressesSize, markerType = 12, 24, 3
-	word := func(at uint64) uint64 { return uint64(binary.LittleEndian.Uint32(notes[at:])) }
-	for at, end := uint64(0), uint64(len(notes)); at < end; {
-		if end-at < headerSize {
-			return nil, objfile.Damaged(notesSection, at, "a note's header is truncated")
+func parseNotes(data []byte) (sites []Site, err error) {
+	const addressesSize, markerType = 24, 3
+	order := binary.LittleEndian
+	notes, err := objfile.ParseNotes(notesSection, data, order)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		if note.Owner != "stapsdt" || note.Type != markerType {
+			continue
 		}
-		owner, size := at+headerSize, word(at+4)
-		start := owner + (word(at)+3)&^3
-		if start+size > end {
-			return nil, objfile.Damaged(notesSection, at, "a note is truncated")
+		body := note.Data
+		texts := strings.SplitN(string(body[min(addressesSize, len(body)):]), "\x00", 4)
+		if len(texts) < 4 || texts[0] == "" || texts[1] == "" {
+			return nil, objfile.Damaged(notesSection, note.Offset, "a note lacks its provider, name or arguments")
 		}
-		if body := notes[start : start+size]; word(at+8) == markerType && string(notes[owner:owner+word(at)]) == "stapsdt\x00" {
-			texts := strings.SplitN(string(body[min(addressesSize, size):]), "\x00", 4)
-			if len(texts) < 4 || texts[0] == "" || texts[1] == "" {
-				return nil, objfile.Damaged(notesSection, at, "a note lacks its provider, name or arguments")
-			}
-			sites = append(sites, Site{
-				Provider: texts[0], Name: texts[1], operands: texts[2], Address: binary.LittleEndian.Uint64(body),
-				base: binary.LittleEndian.Uint64(body[8:]), semaphoreAddress: binary.LittleEndian.Uint64(body[16:]),
-			})
-		}
-		at = start + (size+3)&^3
+		sites = append(sites, Site{
+			Provider: texts[0], Name: texts[1], operands: texts[2],
+			Address: order.Uint64(body), base: order.Uint64(body[8:]), semaphoreAddress: order.Uint64(body[16:]),
+		})
 	}
 	return sites, nil
 }
 
 // locate finds the site and its semaphore in the file.
-func (s *Site) locate(program *elf.File) error {
+func (s *Site) locate(program *objfile.File) error {
 	// Prelinking moves the sections and leaves the notes, which record where this one was.
 	var moved uint64
 	if base := program.Section(".stapsdt.base"); base != nil && s.base != 0 {
@@ -148,7 +139,7 @@ var nops = map[elf.Machine][]string{
 	elf.EM_AARCH64: {"\x1f\x20\x03\xd5"},
 }
 
-func segmentOf(program *elf.File, address uint64, flag elf.ProgFlag) *elf.Prog {
+func segmentOf(program *objfile.File, address uint64, flag elf.ProgFlag) *elf.Prog {
 	for _, p := range program.Progs {
 		if p.Type == elf.PT_LOAD && p.Flags&flag != 0 && address >= p.Vaddr && address-p.Vaddr < p.Filesz {
 			return p
@@ -160,7 +151,10 @@ func segmentOf(program *elf.File, address uint64, flag elf.ProgFlag) *elf.Prog {
 // symbol returns the address of the variable that an operand names.
 func (f *File) symbol(name string) (uint64, error) {
 	if f.symbols == nil {
-		f.symbols = readSymbols(f.path)
+		var err error
+		if f.symbols, err = readSymbols(f.path); err != nil {
+			return 0, err
+		}
 	}
 	switch found := f.symbols[name]; len(found) {
 	case 0:
@@ -171,18 +165,19 @@ func (f *File) symbol(name string) (uint64, error) {
 	return 0, fmt.Errorf("several variables are named %s", name)
 }
 
-func readSymbols(path string) map[string][]uint64 {
-	addresses := map[string][]uint64{}
-	program, err := elf.Open(path)
+func readSymbols(path string) (_ map[string][]uint64, err error) {
+	defer objfile.Guard(path, &err)
+	program, err := objfile.Open(path)
 	if err != nil {
-		return addresses
+		return nil, err
 	}
 	defer program.Close()
+	addresses := map[string][]uint64{}
 	exported, _ := program.DynamicSymbols()
-	for _, s := range append(elfsym.Symbols(program, path), exported...) {
+	for _, s := range append(program.SymbolTable(), exported...) {
 		if elf.ST_TYPE(s.Info) == elf.STT_OBJECT && s.Section != elf.SHN_UNDEF && !slices.Contains(addresses[s.Name], s.Value) {
 			addresses[s.Name] = append(addresses[s.Name], s.Value)
 		}
 	}
-	return addresses
+	return addresses, nil
 }

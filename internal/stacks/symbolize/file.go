@@ -3,7 +3,6 @@ package symbolize
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"sort"
@@ -17,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -96,6 +96,10 @@ func readTable(path string) *table {
 	if err != nil {
 		return nil
 	}
+	return newTable(file)
+}
+
+func newTable(file *elfsym.File) *table {
 	functions := slices.Concat(file.Functions, file.Cold)
 	// Of several names for one function, people know the plainest: write, not __GI___libc_write.
 	obscurity := func(f elfsym.Function) int {
@@ -159,14 +163,17 @@ var readVDSO = sync.OnceValue(func() *table {
 		return nil
 	}
 	defer memory.Close()
-	fd, err := unix.MemfdCreate("vdso", unix.MFD_CLOEXEC)
+	image := make([]byte, end-start)
+	if _, err := memory.ReadAt(image, start); err != nil {
+		return nil
+	}
+	library, err := objfile.Parse(image)
 	if err != nil {
 		return nil
 	}
-	file := os.NewFile(uintptr(fd), "vdso")
-	defer file.Close()
-	if _, err := io.Copy(file, io.NewSectionReader(memory, start, end-start)); err != nil {
+	file, err := elfsym.Read(library)
+	if err != nil {
 		return nil
 	}
-	return readTable(fmt.Sprint("/proc/self/fd/", fd))
+	return newTable(file)
 })

@@ -187,10 +187,10 @@ const maxAttributes = 200
 func (t *abbrevTable) compile(data []byte, key abbrevKey) int {
 	*t = abbrevTable{key: key, dense: append(t.dense[:0], abbrev{}), steps: t.steps[:0]}
 	forms := key.format.forms()
-	c := cursor{data: data, section: ".debug_abbrev"}
-	c.seek(key.offset)
-	for c.pos < len(data) {
-		code := c.uleb()
+	c := objfile.Cursor{Data: data, Section: ".debug_abbrev"}
+	c.Seek(key.offset)
+	for c.Pos < len(data) {
+		code := c.ULEB()
 		if code == 0 {
 			break
 		}
@@ -205,35 +205,35 @@ func (t *abbrevTable) compile(data []byte, key abbrevKey) int {
 			a = new(abbrev)
 			t.sparse[code] = a
 		}
-		a.tag = dwarf.Tag(c.uleb())
-		a.children = c.fixed(1) != 0
+		a.tag = dwarf.Tag(c.ULEB())
+		a.children = c.Fixed(1) != 0
 		t.compileAttributes(a, &c, forms)
 		a.chooseAction()
 		t.endian = t.endian || a.tag == dwarf.TagBaseType && a.has&(1<<slotEndianity) != 0
 	}
-	return c.pos - int(key.offset)
+	return c.Pos - int(key.offset)
 }
 
-func (t *abbrevTable) compileAttributes(a *abbrev, c *cursor, forms *formTable) {
+func (t *abbrevTable) compileAttributes(a *abbrev, c *objfile.Cursor, forms *formTable) {
 	a.fixed, a.plain = true, !t.key.format.bigEndian
 	first := len(t.steps)
 	for n := 0; ; n++ {
-		at := c.pos
+		at := c.Pos
 		var attr, code uint64
-		if b := c.data[at:]; len(b) >= 2 && b[0]|b[1] < 0x80 {
-			attr, code, c.pos = uint64(b[0]), uint64(b[1]), at+2
+		if b := c.Data[at:]; len(b) >= 2 && b[0]|b[1] < 0x80 {
+			attr, code, c.Pos = uint64(b[0]), uint64(b[1]), at+2
 		} else {
-			attr, code = c.uleb(), c.uleb()
+			attr, code = c.ULEB(), c.ULEB()
 		}
 		if attr == 0 && code == 0 {
 			break
 		}
 		s := step{form: forms.lookup(code), slot: slotFor(a.tag, attr), skip: a.tail}
 		if s.read == readInvalid || n == maxAttributes {
-			fail(objfile.Damaged(c.section, uint64(at), "%s", formProblem(code, n)))
+			objfile.Fail(objfile.Damaged(c.Section, uint64(at), "%s", formProblem(code, n)))
 		}
 		if code == formImplicitConst {
-			s.constant = c.sleb()
+			s.constant = c.SLEB()
 		}
 		far := s.class == classSectionRef || s.class == classSignature || s.read == readIndirect
 		t.linked = t.linked || far

@@ -36,14 +36,14 @@ type Converter struct {
 
 // Convert returns the BTF of a file, and what that lacks.
 func (c *Converter) Convert(ctx context.Context, f *objfile.File) (table *flat.Table, left []Omission, err error) {
-	defer catch(&err)
+	defer objfile.Catch(&err)
 	if c.Base != nil && c.Base.Base() != nil {
 		return nil, nil, errors.New("split BTF cannot be a base")
 	}
 	if c.Base != nil && c.Base.BigEndian() != f.BigEndian() {
 		return nil, nil, errors.New("its byte order is not the base's")
 	}
-	in := must(newInput(f))
+	in := objfile.Must(newInput(f))
 	jobs := make([]job, len(in.units))
 	indexes := make([]int, len(in.units))
 	for i := range jobs {

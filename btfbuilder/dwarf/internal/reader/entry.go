@@ -14,7 +14,7 @@ import (
 // unit is a unit in a worker's buffer. Its cursor's data starts with the
 // buffer and ends with the unit, so that a position names any entry of a job.
 type unit struct {
-	cursor
+	objfile.Cursor
 	index      int // in input.units
 	format     format
 	start      int
@@ -61,8 +61,8 @@ type entry struct {
 func (e *entry) failf(format string, args ...any) { e.unit.failAt(e.pos, format, args...) }
 
 func (u *unit) failAt(pos int, format string, args ...any) {
-	u.pos = pos
-	u.failf(format, args...)
+	u.Pos = pos
+	u.Failf(format, args...)
 }
 
 func (e *entry) present(s slot) bool { return e.class[s] != classAbsent }
@@ -78,22 +78,22 @@ func (e *entry) number(s slot) (uint64, bool) {
 }
 
 // bytes returns a block or an inline string.
-func (e *entry) bytes(s slot) []byte { return e.unit.data[e.value[s]>>32:][:uint32(e.value[s])] }
+func (e *entry) bytes(s slot) []byte { return e.unit.Data[e.value[s]>>32:][:uint32(e.value[s])] }
 
 // abbrevAt reads the code at pos. It returns nil for the entry that ends a list.
 func (u *unit) abbrevAt(pos int) (a *abbrev, next int) {
-	u.pos = pos
-	code := u.uleb()
+	u.Pos = pos
+	code := u.ULEB()
 	if code == 0 {
-		return nil, u.pos
+		return nil, u.Pos
 	}
 	if code < uint64(len(u.abbrevs.dense)) {
-		return &u.abbrevs.dense[code], u.pos
+		return &u.abbrevs.dense[code], u.Pos
 	}
 	if a = u.abbrevs.sparse[code]; a == nil {
 		u.failAt(pos, "abbreviation %d is not defined", code)
 	}
-	return a, u.pos
+	return a, u.Pos
 }
 
 // decode reads the entry at pos into e.
@@ -110,16 +110,16 @@ func (u *unit) decodeAs(a *abbrev, pos, body int, e *entry) {
 	if a == nil {
 		return
 	}
-	data, end := u.data[:len(u.data)+objfile.Slack], len(u.data)
+	data, end := u.Data[:len(u.Data)+objfile.Slack], len(u.Data)
 	for i := range a.steps {
 		s := &a.steps[i]
 		if at := body + int(s.skip); s.mask != 0 && at <= end {
 			e.class[s.slot], e.value[s.slot] = s.class, binary.LittleEndian.Uint64(data[at:])&s.mask
 			body = at + int(s.width)
 		} else {
-			u.seek(uint64(body))
+			u.Seek(uint64(body))
 			e.class[s.slot], e.value[s.slot] = u.attribute(s)
-			body = u.pos
+			body = u.Pos
 		}
 	}
 	if e.next = body + int(a.tail); e.next > end {
@@ -129,7 +129,7 @@ func (u *unit) decodeAs(a *abbrev, pos, body int, e *entry) {
 
 // pass returns the end of an entry whose attributes start at body.
 func (u *unit) pass(a *abbrev, body int) int {
-	pos, data := body, u.data
+	pos, data := body, u.Data
 	for i := range a.steps {
 		s := &a.steps[i]
 		switch at := pos + int(s.skip); {
@@ -138,9 +138,9 @@ func (u *unit) pass(a *abbrev, body int) int {
 		case s.read == readBlock && s.width == 0 && at < len(data) && data[at] < 0x80:
 			pos = at + 1 + int(data[at])
 		default:
-			u.seek(uint64(pos))
+			u.Seek(uint64(pos))
 			u.attribute(s)
-			pos = u.pos
+			pos = u.Pos
 		}
 	}
 	if pos += int(a.tail); pos > len(data) {
@@ -150,40 +150,40 @@ func (u *unit) pass(a *abbrev, body int) int {
 }
 
 func (u *unit) attribute(s *step) (class, uint64) {
-	u.take(uint64(s.skip))
+	u.Take(uint64(s.skip))
 	switch s.read {
 	case readFixed:
-		return s.class, u.fixed(s.width)
+		return s.class, u.Fixed(s.width)
 	case readConstant:
 		if s.class == classFlag {
 			return classFlag, 1
 		}
 		return s.class, uint64(s.constant)
 	case readULEB:
-		return s.class, u.uleb()
+		return s.class, u.ULEB()
 	case readSLEB:
-		return s.class, uint64(u.sleb())
+		return s.class, uint64(u.SLEB())
 	case readString:
-		n := bytes.IndexByte(u.data[u.pos:], 0)
+		n := bytes.IndexByte(u.Data[u.Pos:], 0)
 		if n < 0 {
-			u.failf("a string has no end")
+			u.Failf("a string has no end")
 		}
-		u.pos += n + 1
-		return classString, uint64(u.pos-n-1)<<32 | uint64(n)
+		u.Pos += n + 1
+		return classString, uint64(u.Pos-n-1)<<32 | uint64(n)
 	case readBlock:
 		var n uint64
 		if s.width == 0 {
-			n = u.uleb()
+			n = u.ULEB()
 		} else {
-			n = u.fixed(s.width)
+			n = u.Fixed(s.width)
 		}
-		u.take(n)
-		return classBlock, (uint64(u.pos)-n)<<32 | n
+		u.Take(n)
+		return classBlock, (uint64(u.Pos)-n)<<32 | n
 	}
-	code := u.uleb()
+	code := u.ULEB()
 	actual := step{form: u.format.forms().lookup(code)}
 	if actual.read >= readIndirect || code == formImplicitConst {
-		u.failf("%s", formProblem(code, 0))
+		u.Failf("%s", formProblem(code, 0))
 	}
 	return u.attribute(&actual)
 }
@@ -194,16 +194,16 @@ func (w *worker) load(indexes []int) {
 	for _, i := range indexes {
 		h := &w.in.units[i]
 		if size += h.size; size > maxSpan {
-			fail(objfile.Damaged(h.section.Name, h.offset, "over 2 GiB of units refer to each other, which is not supported"))
+			objfile.Fail(objfile.Damaged(h.section.Name, h.offset, "over 2 GiB of units refer to each other, which is not supported"))
 		}
 	}
 	var data []byte
 	if h := &w.in.units[indexes[0]]; len(indexes) == 1 && h.section == w.in.info {
-		data = must(w.info.At(h.offset, h.size, 0))
+		data = objfile.Must(w.info.At(h.offset, h.size, 0))
 	} else {
 		for _, i := range indexes {
 			h := &w.in.units[i]
-			data = must(h.section.Append(data, h.offset, h.size))
+			data = objfile.Must(h.section.Append(data, h.offset, h.size))
 		}
 	}
 	w.units = slices.Grow(w.units[:0], len(indexes))
@@ -217,7 +217,7 @@ func (w *worker) load(indexes []int) {
 		h := &w.in.units[i]
 		end := start + int(h.size)
 		w.units = append(w.units, unit{
-			cursor: cursor{data: data[:end], bigEndian: h.format.bigEndian, section: h.section.Name, origin: h.offset - uint64(start)},
+			Cursor: objfile.Cursor{Data: data[:end], BigEndian: h.format.bigEndian, Section: h.section.Name, Origin: h.offset - uint64(start)},
 			index:  i, format: h.format, start: start, abbrevs: w.abbrevsFor(h.abbrevKey, tables),
 		})
 		w.readRoot(&w.units[len(w.units)-1], start+int(h.headerSize))
@@ -242,7 +242,7 @@ func (w *worker) abbrevsFor(key abbrevKey, tables map[abbrevKey]*abbrevTable) *a
 }
 
 func (w *worker) readRoot(u *unit, pos int) {
-	if u.firstChild = len(u.data); pos == len(u.data) {
+	if u.firstChild = len(u.Data); pos == len(u.Data) {
 		return
 	}
 	var e entry
@@ -251,7 +251,7 @@ func (w *worker) readRoot(u *unit, pos int) {
 		e.failf("the unit does not start with a unit entry")
 	}
 	if e.present(slotDwoName) {
-		fail(errors.New(splitDWARF))
+		objfile.Fail(errors.New(splitDWARF))
 	}
 	if e.children {
 		u.firstChild = e.next
@@ -267,7 +267,7 @@ func (w *worker) readRoot(u *unit, pos int) {
 // neighbours lists the other units that u refers to.
 func (w *worker) neighbours(u *unit) []int {
 	found := map[int]bool{}
-	for pos := u.firstChild; pos < len(u.data); pos = u.pos {
+	for pos := u.firstChild; pos < len(u.Data); pos = u.Pos {
 		a, _ := u.abbrevAt(pos)
 		if a == nil {
 			continue
@@ -280,7 +280,7 @@ func (w *worker) neighbours(u *unit) []int {
 				}
 			}
 		}
-		u.take(uint64(a.tail))
+		u.Take(uint64(a.tail))
 	}
 	indexes := make([]int, 0, len(found))
 	for index := range found {
@@ -296,7 +296,7 @@ func (w *worker) ref(e *entry, s slot) uint32 {
 	case classAbsent:
 		return 0
 	case classUnitRef:
-		if value > 0 && value < uint64(len(u.data)-u.start) {
+		if value > 0 && value < uint64(len(u.Data)-u.start) {
 			return uint32(u.start) + uint32(value)
 		}
 	case classSectionRef, classSignature:
@@ -311,7 +311,7 @@ func (w *worker) ref(e *entry, s slot) uint32 {
 }
 
 func (w *worker) unitAt(pos uint32) *unit {
-	return &w.units[sort.Search(len(w.units)-1, func(i int) bool { return len(w.units[i].data) > int(pos) })]
+	return &w.units[sort.Search(len(w.units)-1, func(i int) bool { return len(w.units[i].Data) > int(pos) })]
 }
 
 // follow decodes the entry at a position that ref returned.
@@ -326,7 +326,7 @@ func (w *worker) follow(pos uint32, e *entry) {
 // settle charges the budget for entries that were read out of order.
 func (w *worker) settle(e *entry) {
 	if w.reread > 1<<16 {
-		w.in.spend(w.reread, e.unit.section, e.unit.origin+uint64(e.pos))
+		w.in.spend(w.reread, e.unit.Section, e.unit.Origin+uint64(e.pos))
 		w.reread = 0
 	}
 }

@@ -1,34 +1,9 @@
 package reader
 
 import (
-	"encoding/binary"
 	"fmt"
 	"sync"
-
-	"github.com/bpfsh/bpfsh/internal/objfile"
 )
-
-// failure carries an error out of the readers' inner loops, to catch.
-type failure struct{ err error }
-
-func fail(err error) { panic(failure{err}) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		fail(err)
-	}
-	return value
-}
-
-func catch(err *error) {
-	switch p := recover().(type) {
-	case nil:
-	case failure:
-		*err = p.err
-	default:
-		panic(p)
-	}
-}
 
 // read is how an attribute is stored.
 type read uint8
@@ -143,75 +118,3 @@ const (
 	splitDWARF  = "split DWARF (.dwo or .dwp files) is not supported; build without -gsplit-dwarf"
 	sharedDWARF = "DWARF that dwz -m moved to a supplementary file is not supported; use the file from before dwz"
 )
-
-// cursor reads bytes of a section, and fails at their end.
-type cursor struct {
-	data      []byte
-	pos       int
-	bigEndian bool
-	section   string
-	origin    uint64 // the section offset of data[0]
-}
-
-func (c *cursor) failf(format string, args ...any) {
-	fail(objfile.Damaged(c.section, c.origin+uint64(c.pos), format, args...))
-}
-
-func (c *cursor) seek(pos uint64) {
-	if pos > uint64(len(c.data)) {
-		fail(objfile.Damaged(c.section, c.origin+pos, "the data ends before this, at %#x", c.origin+uint64(len(c.data))))
-	}
-	c.pos = int(pos)
-}
-
-func (c *cursor) take(n uint64) []byte {
-	if n > uint64(len(c.data)-c.pos) {
-		c.failf("the data is truncated")
-	}
-	c.pos += int(n)
-	return c.data[c.pos-int(n) : c.pos]
-}
-
-// fixed reads an integer of up to 8 bytes.
-func (c *cursor) fixed(width uint8) (value uint64) {
-	b := c.take(uint64(width))
-	if !c.bigEndian && cap(b) >= 8 && width <= 8 {
-		return binary.LittleEndian.Uint64(b[:8]) & (1<<(8*width) - 1)
-	}
-	for i, x := range b {
-		if c.bigEndian {
-			value = value<<8 | uint64(x)
-		} else {
-			value |= uint64(x) << (8 * i)
-		}
-	}
-	return value
-}
-
-func (c *cursor) uleb() uint64 {
-	if c.pos < len(c.data) && c.data[c.pos] < 0x80 {
-		c.pos++
-		return uint64(c.data[c.pos-1])
-	}
-	value, _ := c.leb()
-	return value
-}
-
-func (c *cursor) sleb() int64 {
-	value, bits := c.leb()
-	unused := 64 - min(bits, 64)
-	return int64(value<<unused) >> unused
-}
-
-func (c *cursor) leb() (value uint64, bits uint) {
-	for c.pos < len(c.data) && bits < 160 {
-		b := c.data[c.pos]
-		c.pos++
-		value |= uint64(b&0x7f) << bits
-		if bits += 7; b < 0x80 {
-			return value, bits
-		}
-	}
-	c.failf("a number has no end")
-	return 0, 0
-}

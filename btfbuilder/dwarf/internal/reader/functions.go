@@ -87,7 +87,7 @@ func (w *worker) eachChild(parent *entry, visit func(child *entry, depth int)) {
 		return
 	}
 	inParameter := false
-	for pos, depth := parent.next, 1; depth > 0 && pos < len(u.data); {
+	for pos, depth := parent.next, 1; depth > 0 && pos < len(u.Data); {
 		a, body := u.abbrevAt(pos)
 		if a == nil {
 			pos, depth = body, depth-1
@@ -287,15 +287,15 @@ func (w *worker) variable(e *entry) {
 	}
 	var address uint64
 	c := e.expression(slotValue)
-	switch c.fixed(1) {
+	switch c.Fixed(1) {
 	case opAddr:
-		address = c.fixed(e.unit.format.addressSize)
+		address = c.Fixed(e.unit.format.addressSize)
 	case opAddrx:
-		address = w.indexedAddress(e.unit, c.uleb())
+		address = w.indexedAddress(e.unit, c.ULEB())
 	default:
 		return
 	}
-	if c.pos != len(c.data) || address-w.in.perCPU.start >= w.in.perCPU.size {
+	if c.Pos != len(c.Data) || address-w.in.perCPU.start >= w.in.perCPU.size {
 		return
 	}
 	id := w.identify(e)

@@ -39,16 +39,12 @@ func seeds(f *testing.F) (images [][]byte) {
 	return images
 }
 
-func openImage(image []byte) (*objfile.File, error) {
-	return new(objfile.Opener).NewFile(bytes.NewReader(image), uint64(len(image)))
-}
-
 // survive converts an image with one worker and with two, which must agree.
 // The converters are reused, so whatever a failure leaves behind shows too.
 func survive(t *testing.T, converters *[2]Converter, image []byte) {
 	var outcomes [2]string
 	for i := range converters {
-		file, err := openImage(image)
+		file, err := objfile.Parse(image)
 		if err != nil {
 			return
 		}
@@ -78,11 +74,11 @@ func FuzzELF(f *testing.F) {
 // FuzzDWARF changes only the sections, so that every input gets past the ELF headers.
 func FuzzDWARF(f *testing.F) {
 	for _, image := range seeds(f) {
-		file, err := openImage(image)
+		file, err := objfile.Parse(image)
 		if err != nil {
 			f.Fatal(err)
 		}
-		section := func(name string) []byte { return must(must(file.DWARFSection(name)).Bytes()) }
+		section := func(name string) []byte { return objfile.Must(objfile.Must(file.DWARFSection(name)).Bytes()) }
 		info := section(".debug_info")
 		f.Add(append(info[:len(info):len(info)], info...), section(".debug_abbrev"), section(".debug_str"),
 			section(".debug_str_offsets"), section(".debug_loclists"), file.BigEndian())
@@ -119,6 +115,6 @@ func wrap(bigEndian bool, sections []namedSection) []byte {
 	table = append(table, elf.Section64{Type: uint32(elf.SHT_STRTAB), Off: uint64(len(image)), Size: uint64(len(names))})
 	image = append(image, names...)
 	header.Shoff, header.Shnum, header.Shstrndx = uint64(len(image)), uint16(len(table)), uint16(len(table)-1)
-	must(binary.Encode(image, order, header))
-	return must(binary.Append(image, order, table))
+	objfile.Must(binary.Encode(image, order, header))
+	return objfile.Must(binary.Append(image, order, table))
 }

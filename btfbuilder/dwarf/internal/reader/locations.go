@@ -1,77 +1,35 @@
 package reader
 
+import (
+	"github.com/bpfsh/bpfsh/internal/objfile"
+)
+
 // listPrefix is how much of a range or location list is read. What holds at a
 // function's entry comes first.
 const listPrefix = 256
 
-// listAt returns the start of the list that an attribute names.
-func (w *worker) listAt(e *entry, s slot, modern, old int, base uint64) cursor {
+// listAt returns the range or location list that an attribute names.
+func (w *worker) listAt(e *entry, s slot, isLocation bool) objfile.List {
 	u, offset := e.unit, e.value[s]
+	section, beforeDWARF5, tableBase := rangeLists, ranges, u.rnglistsBase
+	if isLocation {
+		section, beforeDWARF5, tableBase = locationLists, locations, u.loclistsBase
+	}
 	if u.format.version < 5 {
-		return w.window(old, offset, listPrefix)
+		section = beforeDWARF5
+	} else if e.class[s] == classListIndex {
+		offset = tableBase + w.tableEntry(section, tableBase, offset, u.format.offsetSize)
 	}
-	if e.class[s] == classListIndex {
-		offset = base + w.tableEntry(modern, base, offset, u.format.offsetSize)
+	return objfile.List{
+		Cursor: w.window(section, offset, listPrefix), Locations: isLocation,
+		Version: u.format.version, AddressSize: u.format.addressSize, Base: u.lowPC,
 	}
-	return w.window(modern, offset, listPrefix)
 }
 
-// Entry kinds of DWARF 5 range lists. Location lists insert a kind after
-// listOffsetPair, so their later ones are one higher.
-const (
-	listEnd = iota
-	listBaseIndex
-	listIndexPair
-	listIndexLength
-	listOffsetPair
-	listBase
-	listPair
-	listLength
-)
-
-// nextRange reads a list up to its next range, and returns where that starts.
-func (w *worker) nextRange(u *unit, c *cursor, base *uint64, isLocation bool) (start uint64, ok bool) {
-	size := u.format.addressSize
-	for range 4 {
-		if u.format.version < 5 {
-			start, end := c.fixed(size), c.fixed(size)
-			if start != 1<<(8*size)-1 {
-				return *base + start, start != 0 || end != 0
-			}
-			*base = end
-			continue
-		}
-		kind := c.fixed(1)
-		if isLocation && kind > listOffsetPair {
-			if kind--; kind == listOffsetPair { // a default location
-				return 0, false
-			}
-		}
-		switch kind {
-		case listBaseIndex:
-			*base = w.indexedAddress(u, c.uleb())
-			continue
-		case listBase:
-			*base = c.fixed(size)
-			continue
-		case listIndexPair, listIndexLength:
-			start = w.indexedAddress(u, c.uleb())
-			c.uleb()
-		case listOffsetPair:
-			start = *base + c.uleb()
-			c.uleb()
-		case listPair:
-			start = c.fixed(size)
-			c.fixed(size)
-		case listLength:
-			start = c.fixed(size)
-			c.uleb()
-		default:
-			return 0, false
-		}
-		return start, true
-	}
-	return 0, false
+// firstRange returns where the first range of a list starts.
+func (w *worker) firstRange(u *unit, list *objfile.List) (start uint64, ok bool) {
+	found, start, _ := list.Next(func(index uint64) uint64 { return w.indexedAddress(u, index) })
+	return start, found == objfile.ListRange
 }
 
 // entryAddress returns where a function starts, or 0. Compilers list the hot
@@ -80,8 +38,8 @@ func (w *worker) entryAddress(e *entry) uint64 {
 	if e.present(slotLowPC) || !e.present(slotRanges) {
 		return w.address(e, slotLowPC)
 	}
-	c, base := w.listAt(e, slotRanges, rangeLists, ranges, e.unit.rnglistsBase), e.unit.lowPC
-	if start, ok := w.nextRange(e.unit, &c, &base, false); ok {
+	list := w.listAt(e, slotRanges, false)
+	if start, ok := w.firstRange(e.unit, &list); ok {
 		return start
 	}
 	return 0
@@ -109,18 +67,11 @@ func (w *worker) placeAt(e *entry, address uint64) place {
 	case classBlock:
 		return placeOf(e.bytes(slotValue), registerThroughout)
 	}
-	u := e.unit
-	c, base := w.listAt(e, slotValue, locationLists, locations, u.loclistsBase), u.lowPC
-	if start, ok := w.nextRange(u, &c, &base, true); !ok || start != address {
+	list := w.listAt(e, slotValue, true)
+	if start, ok := w.firstRange(e.unit, &list); !ok || start != address {
 		return place{kind: somewhere}
 	}
-	var length uint64
-	if u.format.version < 5 {
-		length = c.fixed(2)
-	} else {
-		length = c.uleb()
-	}
-	return placeOf(c.take(min(length, 2)), registerAtEntry)
+	return placeOf(list.Take(min(list.ExpressionLength(), 2)), registerAtEntry)
 }
 
 // placeOf needs only the first two bytes of an expression.

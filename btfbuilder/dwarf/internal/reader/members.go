@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // Operations of DWARF expressions.
@@ -98,9 +99,9 @@ func (w *worker) memberOffset(e *entry) (uint64, bool) {
 	place, ok := e.number(slotValue)
 	if e.class[slotValue] == classBlock { // as DWARF 2 has it
 		c := e.expression(slotValue)
-		if op := c.fixed(1); op == opPlusUconst || op == opConstu {
-			place = c.uleb()
-			ok = c.pos == len(c.data)
+		if op := c.Fixed(1); op == opPlusUconst || op == opConstu {
+			place = c.ULEB()
+			ok = c.Pos == len(c.Data)
 		}
 	}
 	if !ok && e.present(slotValue) || place > math.MaxUint32 {
@@ -114,7 +115,7 @@ func (w *worker) memberOffset(e *entry) (uint64, bool) {
 	// and is negative if a packed field starts before that.
 	fromTop, ok := e.number(slotBitOffset)
 	fromTop = uint64(int32(fromTop))
-	if e.unit.bigEndian {
+	if e.unit.BigEndian {
 		return 8*place + fromTop, ok
 	}
 	storage, sized := e.number(slotSize)
@@ -128,10 +129,10 @@ func (w *worker) memberOffset(e *entry) (uint64, bool) {
 }
 
 // expression returns a cursor over a block attribute.
-func (e *entry) expression(s slot) cursor {
-	c := e.unit.cursor
-	c.pos = int(e.value[s] >> 32)
-	c.data = c.data[:c.pos+int(uint32(e.value[s]))]
+func (e *entry) expression(s slot) objfile.Cursor {
+	c := e.unit.Cursor
+	c.Pos = int(e.value[s] >> 32)
+	c.Data = c.Data[:c.Pos+int(uint32(e.value[s]))]
 	return c
 }
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // merger joins the workers' shapes, and then turns them back into types.
@@ -49,7 +50,7 @@ func (m *merger) prepare(in *input, workers []*worker, base *flat.Table) error {
 // Jobs are merged in order. A shape that no earlier job has was new to that
 // job's worker too, so the result is the one that a single worker would have made.
 func (m *merger) mergeReady(jobs []job) (rest []job, err error) {
-	defer catch(&err)
+	defer objfile.Catch(&err)
 	for ; len(jobs) > 0 && jobs[0].done.Load(); jobs = jobs[1:] {
 		j := &jobs[0]
 		if j.err != nil {

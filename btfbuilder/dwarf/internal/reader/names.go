@@ -26,7 +26,7 @@ func (w *worker) keyOf(text []byte) uint32 {
 	if len(text) > 3 {
 		offset := w.strings.AddBytes(text[:min(len(text), maxName)])
 		if offset >= 1<<30 {
-			w.units[0].failf("over 1 GiB of names is not supported")
+			w.units[0].Failf("over 1 GiB of names is not supported")
 		}
 		return keyLocal | offset
 	}
@@ -43,7 +43,7 @@ func (w *worker) keyOf(text []byte) uint32 {
 // inlineName reads the string at pos, in the entry that starts at start.
 // Compilers write only the shortest names in line.
 func (w *worker) inlineName(u *unit, start, pos int) (key uint32, next int) {
-	text := u.data[pos:]
+	text := u.Data[pos:]
 	if len(text) >= 4 {
 		word := binary.LittleEndian.Uint32(text)
 		if n := bits.TrailingZeros32((word-0x01010101)&^word&0x80808080) / 8; n > 0 && n < 4 {
@@ -72,7 +72,7 @@ func (in *input) text(key uint32, local *flat.Strings, unpacked *[4]byte) []byte
 	}
 	text, ok := cString(in.str[key-1:])
 	if !ok {
-		fail(objfile.Damaged(".debug_str", uint64(key-1), "the string has no end"))
+		objfile.Fail(objfile.Damaged(".debug_str", uint64(key-1), "the string has no end"))
 	}
 	if len(text) > 256 {
 		in.spend(len(text), ".debug_str", uint64(key-1))
@@ -91,9 +91,9 @@ func (w *worker) name(e *entry, s slot) uint32 {
 	case classStrIndex:
 		return w.indexedKey(e.unit, e.pos, value)
 	case classLineStrOffset:
-		text, ok := cString(w.window(lineStrings, value, maxName).data)
+		text, ok := cString(w.window(lineStrings, value, maxName).Data)
 		if !ok {
-			fail(objfile.Damaged(".debug_line_str", value, "the string has no end"))
+			objfile.Fail(objfile.Damaged(".debug_line_str", value, "the string has no end"))
 		}
 		w.in.spend(len(text), ".debug_line_str", value)
 		return w.keyOf(text)
@@ -143,18 +143,18 @@ var sideSectionNames = [sideSections]string{
 }
 
 // window returns up to n bytes at an offset in one of those sections.
-func (w *worker) window(section int, offset, n uint64) cursor {
+func (w *worker) window(section int, offset, n uint64) objfile.Cursor {
 	win := &w.windows[section]
 	if win.Section == nil {
 		win.Reset(w.in.section(sideSectionNames[section]))
 	}
-	data := must(win.At(offset, max(min(n, win.Size-min(offset, win.Size)), 1), 16<<10))
-	return cursor{data: data, bigEndian: w.in.file.BigEndian(), section: win.Name, origin: offset}
+	data := objfile.Must(win.At(offset, max(min(n, win.Size-min(offset, win.Size)), 1), 16<<10))
+	return objfile.Cursor{Data: data, BigEndian: w.in.file.BigEndian(), Section: win.Name, Origin: offset}
 }
 
 func (w *worker) tableEntry(section int, base, index uint64, width uint8) uint64 {
 	c := w.window(section, base+index*uint64(width), uint64(width))
-	return c.fixed(width)
+	return c.Fixed(width)
 }
 
 // address returns an address attribute, or 0.

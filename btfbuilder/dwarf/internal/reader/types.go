@@ -120,7 +120,7 @@ func (w *worker) isPaddedAtomic(pos uint32) bool {
 func (e *entry) reversed() bool {
 	const big, little = 1, 2
 	order := e.value[slotEndianity]
-	return e.tag == dwarf.TagBaseType && (order == big && !e.unit.bigEndian || order == little && e.unit.bigEndian)
+	return e.tag == dwarf.TagBaseType && (order == big && !e.unit.BigEndian || order == little && e.unit.BigEndian)
 }
 
 // opaque keeps only the size of a type that BTF has no kind for.

@@ -45,8 +45,8 @@ type unitHeader struct {
 }
 
 func newInput(f *objfile.File) (in *input, err error) {
-	defer catch(&err)
-	if f.Section(".gnu_debugaltlink") != nil || f.Section(".debug_sup") != nil {
+	defer objfile.Catch(&err)
+	if f.UsesSupplement() {
 		return nil, errors.New(sharedDWARF)
 	}
 	if f.Section(".debug_info.dwo") != nil {
@@ -54,7 +54,7 @@ func newInput(f *objfile.File) (in *input, err error) {
 	}
 	in = &input{file: f, bySignature: map[uint64]int{}, sections: map[string]*objfile.Section{}}
 	in.info, in.types = in.section(".debug_info"), in.section(".debug_types")
-	in.abbrev, in.str = must(in.section(".debug_abbrev").Bytes()), must(in.section(".debug_str").Bytes())
+	in.abbrev, in.str = objfile.Must(in.section(".debug_abbrev").Bytes()), objfile.Must(in.section(".debug_str").Bytes())
 	if len(in.str) > maxSpan {
 		return nil, fmt.Errorf(".debug_str has %d bytes, and only %d are supported", len(in.str), maxSpan)
 	}
@@ -71,7 +71,7 @@ func (in *input) section(name string) *objfile.Section {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.sections[name] == nil {
-		in.sections[name] = must(in.file.DWARFSection(name))
+		in.sections[name] = objfile.Must(in.file.DWARFSection(name))
 	}
 	return in.sections[name]
 }
@@ -82,7 +82,7 @@ func (in *input) expectedShapes() int { return int(min(in.info.Size/64, 1<<13+in
 // spend takes n bytes of work out of the budget.
 func (in *input) spend(n int, section string, offset uint64) {
 	if in.budget.Add(-int64(n)) < 0 {
-		fail(objfile.Damaged(section, offset, "the same data is referred to implausibly often"))
+		objfile.Fail(objfile.Damaged(section, offset, "the same data is referred to implausibly often"))
 	}
 }
 
@@ -112,60 +112,57 @@ func (in *input) listUnits(section *objfile.Section) {
 	var window objfile.Window
 	window.Reset(section)
 	for offset := uint64(0); offset < section.Size; {
-		data := must(window.At(offset, min(longestHeader, section.Size-offset), 256))
-		c := cursor{data: data, bigEndian: in.file.BigEndian(), section: section.Name, origin: offset}
+		data := objfile.Must(window.At(offset, min(longestHeader, section.Size-offset), 256))
+		c := objfile.Cursor{Data: data, BigEndian: in.file.BigEndian(), Section: section.Name, Origin: offset}
 		h := unitHeader{section: section, offset: offset}
-		h.format = format{offsetSize: 4, bigEndian: c.bigEndian}
-		length := c.fixed(4)
-		if length == 0xffffffff {
-			length, h.format.offsetSize = c.fixed(8), 8
+		length, offsetSize := c.InitialLength()
+		h.format = format{offsetSize: offsetSize, bigEndian: c.BigEndian}
+		if left := section.Size - offset - uint64(c.Pos); length > left {
+			objfile.Fail(objfile.Damaged(section.Name, offset, "a unit of %#x bytes is truncated after %#x", length, left))
 		}
-		if left := section.Size - offset - uint64(c.pos); length > left {
-			fail(objfile.Damaged(section.Name, offset, "a unit of %#x bytes is truncated after %#x", length, left))
-		}
-		h.size = uint64(c.pos) + length
+		h.size = uint64(c.Pos) + length
 		offset += h.size
 		if length > 0 { // linkers pad with zeros
-			c.data = data[:min(h.size, uint64(len(data)))]
+			c.Data = data[:min(h.size, uint64(len(data)))]
 			in.readHeader(&h, &c)
 			in.units = append(in.units, h)
 		}
 	}
 }
 
-func (in *input) readHeader(h *unitHeader, c *cursor) {
-	version, kind := c.fixed(2), uint64(unitCompile)
+func (in *input) readHeader(h *unitHeader, c *objfile.Cursor) {
+	version, kind := c.Fixed(2), uint64(unitCompile)
 	switch {
 	case version < 2 || version > 5:
-		c.pos -= 2
-		c.failf("unknown DWARF version %d", version)
+		c.Pos -= 2
+		c.Failf("unknown DWARF version %d", version)
 	case version == 5:
-		kind, h.format.addressSize = c.fixed(1), uint8(c.fixed(1))
-		h.abbrevKey.offset = c.fixed(h.format.offsetSize)
+		kind, h.format.addressSize = c.Fixed(1), uint8(c.Fixed(1))
+		h.abbrevKey.offset = c.Fixed(h.format.offsetSize)
 	default:
-		h.abbrevKey.offset, h.format.addressSize = c.fixed(h.format.offsetSize), uint8(c.fixed(1))
+		h.abbrevKey.offset, h.format.addressSize = c.Fixed(h.format.offsetSize), uint8(c.Fixed(1))
 		if h.section == in.types {
 			kind = unitType
 		}
 	}
 	h.format.version = uint8(version)
 	if size := h.format.addressSize; size != 2 && size != 4 && size != 8 {
-		c.failf("addresses cannot have %d bytes", size)
+		c.Failf("addresses cannot have %d bytes", size)
 	}
 	switch kind {
 	case unitCompile, unitPartial:
 	case unitType:
-		signature := c.fixed(8)
+		signature := c.Fixed(8)
 		if _, known := in.bySignature[signature]; !known {
 			in.bySignature[signature] = len(in.units)
 		}
-		h.typeOffset = c.fixed(h.format.offsetSize)
+		h.typeOffset = c.Fixed(h.format.offsetSize)
 	case unitSkeleton, unitSplitCompile, unitSplitType:
-		fail(errors.New(splitDWARF))
+		objfile.Fail(errors.New(splitDWARF))
 	default:
-		c.failf("unknown unit type %#x", kind)
+		c.Failf("unknown unit type %#x", kind)
 	}
-	h.headerSize = uint8(c.pos)
+	h.headerSize = uint8(c.Pos)
 }
 
 // locate finds the unit that a reference out of a unit leads to, and the offset in it.

@@ -37,8 +37,8 @@ var derivedKinds = [0x40]flat.Kind{
 func (w *worker) walk(u *unit) {
 	w.frames = append(w.frames[:0], frame{node: -1})
 	w.top = &w.frames[0]
-	end, abbrevs := len(u.data), u.abbrevs.dense
-	data := u.data[:end+objfile.Slack]
+	end, abbrevs := len(u.Data), u.abbrevs.dense
+	data := u.Data[:end+objfile.Slack]
 	le := binary.LittleEndian
 	for pos := u.firstChild; pos < end; {
 		at, code := pos, int(data[pos])
@@ -140,7 +140,7 @@ func (w *worker) walk(u *unit) {
 // items reads a run of quick entries into the innermost frame, and returns
 // where the run ends. Most of all entries pass through here.
 func (w *worker) items(u *unit, pos int) int {
-	data, abbrevs, pending := u.data, u.abbrevs.dense, w.pending
+	data, abbrevs, pending := u.Data, u.abbrevs.dense, w.pending
 	abbrevs = abbrevs[:min(len(abbrevs), 0x80)]
 	collects, start, size, strings := w.top.collects, uint32(u.start), uint32(len(data)-u.start), uint32(len(w.in.str))
 	le := binary.LittleEndian
@@ -177,7 +177,7 @@ func (w *worker) visit(e *entry) int {
 	switch e.action {
 	case actSkipTree:
 		next := int(w.ref(e, slotSibling))
-		if next < e.next || next > len(e.unit.data) {
+		if next < e.next || next > len(e.unit.Data) {
 			e.failf("its sibling does not follow it")
 		}
 		return next

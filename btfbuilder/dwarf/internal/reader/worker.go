@@ -110,7 +110,7 @@ func (w *worker) reset(in *input) {
 // run reads a job. If mayDefer is set, a unit that refers to others is only
 // given its neighbours.
 func (w *worker) run(j *job, mayDefer bool) {
-	defer catch(&j.err)
+	defer objfile.Catch(&j.err)
 	w.load(j.units)
 	if u := &w.units[0]; mayDefer && u.abbrevs.linked {
 		if neighbours := w.neighbours(u); len(neighbours) > 0 {
@@ -127,7 +127,7 @@ func (w *worker) run(j *job, mayDefer bool) {
 }
 
 func (w *worker) read(j *job) (err error) {
-	defer catch(&err)
+	defer objfile.Catch(&err)
 	w.begin(j)
 	for i := range w.units {
 		before := len(w.nodes)
@@ -153,7 +153,7 @@ func (w *worker) begin(j *job) {
 	w.nodes, w.extras, w.words = w.nodes[:0], w.extras[:0], w.words[:0]
 	w.pending, w.bitfields, w.tags = w.pending[:0], w.bitfields[:0], w.tags[:0]
 	w.functionEntries, w.index, w.memberEnd = w.functionEntries[:0], 0, 0
-	words := len(w.units[len(w.units)-1].data)/64 + 1
+	words := len(w.units[len(w.units)-1].Data)/64 + 1
 	w.isNode = slices.Grow(w.isNode[:0], words)[:words]
 	clear(w.isNode)
 	clear(w.inJob)

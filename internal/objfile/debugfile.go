@@ -3,9 +3,7 @@ package objfile
 import (
 	"bytes"
 	"cmp"
-	"debug/elf"
-	"encoding/binary"
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -14,11 +12,39 @@ import (
 	"strings"
 )
 
-// findDebugFile looks where debuggers do: by build ID, then by debug link.
-// A file from another build would give wrong layouts, so each is verified.
-func (f *File) findDebugFile() (*File, error) {
+// ErrNoDWARF means that neither a file nor a debug file for it holds DWARF.
+var ErrNoDWARF = errors.New("no DWARF")
+
+// OpenDWARF opens path, or its separate debug file if it has no DWARF of its own.
+// Its errors leave it to the caller to name the path.
+func OpenDWARF(path string) (*File, error) { return new(Opener).OpenDWARF(path) }
+
+// OpenDWARF is like the package's OpenDWARF.
+func (o *Opener) OpenDWARF(path string) (*File, error) {
+	f, err := o.open(path)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	if f.hasDWARF() {
+		return f, nil
+	}
+	debug, tried := f.findDebugFile("DWARF", (*File).hasDWARF)
+	if debug != nil {
+		debug.stripped = f
+		return debug, nil
+	}
+	f.Close()
+	if len(tried) == 0 {
+		return nil, fmt.Errorf("%w; build it with -g", ErrNoDWARF)
+	}
+	return nil, fmt.Errorf("%w, here or in %s; build it with -g, or install its debug package", ErrNoDWARF, strings.Join(tried, ", "))
+}
+
+// findDebugFile looks where debuggers do, by build ID and then by debug link, for a
+// file that has what is wanted. A file from another build would give wrong layouts
+// and names, so each is verified. If none will do, it says which it tried and why.
+func (f *File) findDebugFile(wanted string, has func(*File) bool) (found *File, tried []string) {
 	root := cmp.Or(f.opener.DebugRoot, "/usr/lib/debug")
-	var tried []string
 	try := func(path string, matches func(*File) bool) *File {
 		if _, err := os.Stat(path); err != nil {
 			tried = append(tried, fmt.Sprintf("%q", path))
@@ -27,10 +53,10 @@ func (f *File) findDebugFile() (*File, error) {
 		debug, err := f.opener.open(path)
 		switch {
 		case err != nil:
-			tried = append(tried, fmt.Sprintf("%q (%v)", path, err))
+			tried = append(tried, fmt.Sprintf("%q (%v)", path, withoutPath(err)))
 			return nil
-		case !debug.hasDWARF():
-			tried = append(tried, fmt.Sprintf("%q (no DWARF either)", path))
+		case !has(debug):
+			tried = append(tried, fmt.Sprintf("%q (no %s either)", path, wanted))
 		case !matches(debug):
 			tried = append(tried, fmt.Sprintf("%q (from another build)", path))
 		default:
@@ -40,8 +66,8 @@ func (f *File) findDebugFile() (*File, error) {
 		return nil
 	}
 
-	id := f.buildID()
-	sameID := func(debug *File) bool { return id != "" && debug.buildID() == id }
+	id := f.BuildID()
+	sameID := func(debug *File) bool { return id != "" && debug.BuildID() == id }
 	if len(id) > 2 {
 		if debug := try(filepath.Join(root, ".build-id", id[:2], id[2:]+".debug"), sameID); debug != nil {
 			return debug, nil
@@ -59,40 +85,7 @@ func (f *File) findDebugFile() (*File, error) {
 			}
 		}
 	}
-	if len(tried) == 0 {
-		return nil, fmt.Errorf("%w; build it with -g", ErrNoDWARF)
-	}
-	return nil, fmt.Errorf("%w, here or in %s; build it with -g, or install its debug package", ErrNoDWARF, strings.Join(tried, ", "))
-}
-
-func (f *File) buildID() string {
-	for _, s := range f.Sections {
-		if s.Type != elf.SHT_NOTE || s.FileSize > 1<<12 {
-			continue
-		}
-		notes, _ := f.stored(s, nil)
-		if id := BuildIDIn(notes, f.ByteOrder); id != "" {
-			return id
-		}
-	}
-	return ""
-}
-
-// BuildIDIn returns the GNU build ID among some ELF notes in hex, or "".
-func BuildIDIn(notes []byte, order binary.ByteOrder) string {
-	const gnuBuildID = 3
-	for len(notes) >= 12 {
-		nameSize, size := uint64(order.Uint32(notes)), uint64(order.Uint32(notes[4:]))
-		start := 12 + (nameSize+3)&^3
-		if start+size > uint64(len(notes)) {
-			break
-		}
-		if order.Uint32(notes[8:]) == gnuBuildID && string(notes[12:12+nameSize]) == "GNU\x00" {
-			return hex.EncodeToString(notes[start : start+size])
-		}
-		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
-	}
-	return ""
+	return nil, tried
 }
 
 func (f *File) debugLink() (name string, sum uint32, ok bool) {
