@@ -11,7 +11,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 
-func init() {
+func newBTFDumpCommand() *cobra.Command {
 	var format, base string
 	cmd := &cobra.Command{
 		Use:   "dump [flags] FILE [TYPE...]",
@@ -34,7 +34,7 @@ and typedef. The raw and json formats are those of bpftool.`,
 	}
 	cmd.Flags().StringVar(&format, "format", "c", "print as `FORMAT`: c, raw or json")
 	cmd.Flags().StringVar(&base, "base", "", "the `BTF` file that split BTF, such as a module's, extends")
-	btfCommand.AddCommand(cmd)
+	return cmd
 }
 
 func dumpBTF(out io.Writer, format, basePath, path string, names []string) (err error) {

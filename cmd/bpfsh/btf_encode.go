@@ -21,7 +21,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
-func init() {
+func newBTFEncodeCommand() *cobra.Command {
 	var job encodeJob
 	cmd := &cobra.Command{
 		Use:   "encode [flags] -o OUT ELF...",
@@ -49,10 +49,10 @@ What BTF cannot express is counted on standard error.`,
 	cmd.Flags().IntVarP(&job.jobs, "jobs", "j", 0, "use `N` workers (default: one for each CPU)")
 	cmd.Flags().StringVar(&job.base, "base", "", "write split BTF that extends the types of this `BTF` or ELF file")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
-	btfCommand.AddCommand(cmd)
+	return cmd
 }
 
-func init() {
+func newBTFMergeCommand() *cobra.Command {
 	var out string
 	cmd := &cobra.Command{
 		Use:   "merge -o OUT BTF...",
@@ -65,7 +65,7 @@ holds each distinct type once.`,
 	}
 	cmd.Flags().StringVarP(&out, "output", "o", "", "write to the file `OUT`")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
-	btfCommand.AddCommand(cmd)
+	return cmd
 }
 
 func mergeBTF(out string, paths []string) error {

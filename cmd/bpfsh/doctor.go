@@ -22,8 +22,6 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 
-func init() { subcommands = append(subcommands, newDoctorCommand) }
-
 func newDoctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",

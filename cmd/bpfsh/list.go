@@ -21,8 +21,6 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
-func init() { subcommands = append(subcommands, newListCommand) }
-
 func newListCommand() *cobra.Command {
 	var verbose bool
 	cmd := &cobra.Command{

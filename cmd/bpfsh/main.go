@@ -21,8 +21,16 @@ import (
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
-// subcommands is filled by the init function of each subcommand's file.
-var subcommands []func() *cobra.Command
+func subcommands() []*cobra.Command {
+	return []*cobra.Command{
+		newBTFCommand(),
+		newDoctorCommand(),
+		newListCommand(),
+		newManCommand(),
+		newTestCommand(),
+		newToolCommand(),
+	}
+}
 
 // common holds the flags that every command takes.
 var common struct {
@@ -49,9 +57,7 @@ func execute() (err error) {
 	flags.StringVar(&common.maxMemory, "max-memory", "", "end a script that uses more than this `SIZE`, such as 512M or 2G (default half of the memory)")
 	addGuestFlags(root)
 	if !scriptComesFirst(root, os.Args[1:]) {
-		for _, newCommand := range subcommands {
-			root.AddCommand(newCommand())
-		}
+		root.AddCommand(subcommands()...)
 	} else {
 		root.CompletionOptions.DisableDefaultCmd = true
 	}

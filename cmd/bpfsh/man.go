@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { subcommands = append(subcommands, newManCommand) }
-
 // newManCommand is for packaging. Cobra's own generator would link a Markdown
 // renderer and a YAML library into bpfsh.
 func newManCommand() *cobra.Command {

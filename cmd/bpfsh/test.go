@@ -15,8 +15,6 @@ import (
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
-func init() { subcommands = append(subcommands, newTestCommand) }
-
 type testOptions struct {
 	only, junit string
 	noSkip      bool

@@ -17,8 +17,6 @@ import (
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
-func init() { subcommands = append(subcommands, newToolCommand) }
-
 func newToolCommand() *cobra.Command {
 	var showSource bool
 	cmd := &cobra.Command{
