@@ -4,15 +4,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfring"
 )
 
 const (
@@ -36,9 +35,9 @@ type follower struct {
 }
 
 type buffer struct {
-	fd      int
-	mapping []byte
-	latest  Time // nothing before this was lost
+	fd     int
+	ring   *perfring.Ring
+	latest Time // nothing before this was lost
 }
 
 // Follow records from now on what the kernel generates, and if processes is
@@ -109,17 +108,17 @@ func openBuffer(cpu int, processes bool) (*buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	mapping, err := unix.Mmap(fd, 0, os.Getpagesize()+bufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	ring, err := perfring.Map(fd, bufferSize)
 	if err != nil {
 		unix.Close(fd)
 		return nil, fmt.Errorf("lock %d KiB for each CPU (see ulimit -l): %w", bufferSize>>10, err)
 	}
-	return &buffer{fd, mapping, Now()}, nil
+	return &buffer{fd, ring, Now()}, nil
 }
 
 func closeBuffers(buffers []*buffer) (err error) {
 	for _, b := range buffers {
-		err = errors.Join(err, unix.Munmap(b.mapping), unix.Close(b.fd))
+		err = errors.Join(err, b.ring.Close(), unix.Close(b.fd))
 	}
 	return err
 }
@@ -169,28 +168,14 @@ func (h *History) drain() {
 	if h.follower == nil {
 		return
 	}
-	var wrapped []byte
 	for _, b := range h.follower.buffers {
-		page, data := (*unix.PerfEventMmapPage)(unsafe.Pointer(&b.mapping[0])), b.mapping[os.Getpagesize():]
-		first, head := page.Data_tail, atomic.LoadUint64(&page.Data_head)
-		if first == head {
-			continue
-		}
-		for tail := first; tail < head; {
-			record := data[tail%bufferSize:]
-			size := int(binary.NativeEndian.Uint16(record[6:]))
-			if size > len(record) {
-				wrapped = append(append(wrapped[:0], record...), data[:size-len(record)]...)
-				record = wrapped
+		leastRoom := b.ring.Drain(func(record perfring.Record) {
+			if record.Type() != unix.PERF_RECORD_LOST {
+				b.latest = h.note(record)
 			}
-			if binary.NativeEndian.Uint32(record) != unix.PERF_RECORD_LOST {
-				b.latest = h.note(record[:size])
-			}
-			tail += uint64(size)
-		}
-		atomic.StoreUint64(&page.Data_tail, head)
-		// The kernel owns up to a loss only with a later record, which may never come.
-		if atomic.LoadUint64(&page.Data_head)-first > bufferSize-largestRecord {
+		})
+		// The kernel reports a loss only with a later record, which may never come.
+		if leastRoom < largestRecord {
 			h.overflows++
 			h.gaps = slices.Insert(h.gaps, len(h.gaps)-1, span{b.latest, Now()})
 		}
@@ -201,12 +186,12 @@ func (h *History) drain() {
 }
 
 // note takes in one record, laid out as perf_event_open(2) says, and returns its time.
-func (h *History) note(record []byte) Time {
-	half := func(offset int) int { return int(binary.NativeEndian.Uint32(record[offset:])) }
-	word := func(offset int) uint64 { return binary.NativeEndian.Uint64(record[offset:]) }
+func (h *History) note(record perfring.Record) Time {
+	half := func(offset int) int { return int(record.Uint32(offset)) }
+	word := record.Uint64
 	at := Time(word(len(record) - 8))
 	h.records++
-	switch pid := half(8); half(0) {
+	switch pid := half(8); record.Type() {
 	case unix.PERF_RECORD_FORK:
 		if parent, thread := half(12), half(16); pid == thread && pid != 0 {
 			if parent == 0 {
@@ -216,7 +201,7 @@ func (h *History) note(record []byte) Time {
 			p.births = append(p.births, birth{at, parent})
 		}
 	case unix.PERF_RECORD_COMM:
-		if binary.NativeEndian.Uint16(record[4:])&unix.PERF_RECORD_MISC_COMM_EXEC != 0 && pid != 0 {
+		if record.Misc()&unix.PERF_RECORD_MISC_COMM_EXEC != 0 && pid != 0 {
 			p := h.process(pid)
 			p.births = append(p.births, birth{at: at})
 		}
@@ -226,7 +211,7 @@ func (h *History) note(record []byte) Time {
 			p.mappings = append(p.mappings, Mapping{file, word(16), word(16) + word(24), word(32), at})
 		}
 	case unix.PERF_RECORD_KSYMBOL:
-		removed := binary.NativeEndian.Uint16(record[22:])&unix.PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0
+		removed := record.Uint16(22)&unix.PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0
 		h.noteProgram(program{name: unix.ByteSliceToString(record[24:]), start: word(8), end: word(8) + uint64(half(16))}, at, removed)
 	}
 	return at

@@ -1,15 +1,14 @@
 package perfevent
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/internal/kernel/perfring"
 )
 
 // A Sampler is an event that samples on one CPU, and counts the samples that
@@ -21,9 +20,9 @@ type Sampler struct {
 	period uint64
 
 	mutex sync.Mutex
-	// mapping holds the kernel's records. It is nil if there can be none, and after Close.
-	mapping []byte
-	pauses  pauses
+	// ring holds the kernel's records. It is nil if there can be none, and after Close.
+	ring   *perfring.Ring
+	pauses pauses
 }
 
 // recordPages has room for a second of throttling at every tick of the fastest clock.
@@ -42,7 +41,7 @@ func (e Event) OpenSampler(o Options) (*Sampler, error) {
 	if s.File, err = e.Open(o); err != nil || !throttled {
 		return s, err
 	}
-	s.mapping, err = unix.Mmap(int(s.File.Fd()), 0, (1+recordPages)*os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	s.ring, err = perfring.Map(int(s.File.Fd()), recordPages*os.Getpagesize())
 	if err != nil {
 		s.File.Close()
 		return nil, fmt.Errorf("lock %d KiB for each CPU (see ulimit -l): %w", recordPages*os.Getpagesize()>>10, err)
@@ -61,19 +60,17 @@ func (e Event) OpenSampler(o Options) (*Sampler, error) {
 func (s *Sampler) readRecords() pauses {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.mapping == nil {
-		return s.pauses
+	if s.ring != nil {
+		s.ring.Drain(s.noteRecord)
 	}
-	page, data := (*unix.PerfEventMmapPage)(unsafe.Pointer(&s.mapping[0])), s.mapping[os.Getpagesize():]
-	// Records are aligned to 8 bytes, so no word wraps around.
-	at := func(position uint64) []byte { return data[position%uint64(len(data)):] }
-	const sizeAt, timeAt = 6, 8
-	head := atomic.LoadUint64(&page.Data_head)
-	for record := page.Data_tail; record < head; record += uint64(binary.NativeEndian.Uint16(at(record + sizeAt))) {
-		s.pauses.note(binary.NativeEndian.Uint32(at(record)), binary.NativeEndian.Uint64(at(record+timeAt)))
-	}
-	atomic.StoreUint64(&page.Data_tail, head)
 	return s.pauses
+}
+
+func (s *Sampler) noteRecord(record perfring.Record) {
+	const timeAt = 8
+	if record.Type() != unix.PERF_RECORD_SAMPLE { // a sample may be only a header
+		s.pauses.note(record.Type(), record.Uint64(timeAt))
+	}
 }
 
 // Withheld counts the samples that fell due while the event was throttled, or
@@ -100,8 +97,8 @@ func (r Reading) uncounted(paused uint64) uint64 {
 // Close ends the event.
 func (s *Sampler) Close() (err error) {
 	s.mutex.Lock()
-	if s.mapping != nil {
-		err, s.mapping = unix.Munmap(s.mapping), nil
+	if s.ring != nil {
+		err, s.ring = s.ring.Close(), nil
 	}
 	s.mutex.Unlock()
 	return errors.Join(err, s.File.Close())

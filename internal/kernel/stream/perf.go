@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfring"
 )
 
 // perfBuffers reads one buffer for each online CPU, merged by time. The
@@ -26,23 +28,18 @@ type perfBuffers struct {
 }
 
 type perfBuffer struct {
-	fd         int
-	file       *os.File
-	mapping    []byte
-	page       *unix.PerfEventMmapPage
-	data       []byte
-	tail, head uint64
-	time       uint64 // of the sample at tail
-	lost       uint64 // as told by records
+	fd     int
+	file   *os.File
+	ring   *perfring.Ring
+	sample perfring.Record // the oldest of this pass
+	time   uint64          // of that sample
 }
 
-// Byte offsets in a record.
+// Byte offsets in a sample.
 const (
-	recordSize = 6
 	sampleTime = 8
 	sampleSize = 16
 	sampleData = 20
-	lostCount  = 16
 )
 
 func openPerf(s *Stream) (transport, error) {
@@ -77,14 +74,13 @@ func openPerfBuffer(cpu int, s *Stream) (*perfBuffer, error) {
 		Wakeup:      uint32(s.WakeThreshold()),
 	}
 	fd, err := unix.PerfEventOpen(&attr, -1, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if errors.Is(err, unix.EINVAL) { // PERF_FORMAT_LOST came with Linux 6.0
-		attr.Read_format = 0
-		fd, err = unix.PerfEventOpen(&attr, -1, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	if errors.Is(err, unix.EINVAL) { // PERF_FORMAT_LOST is the newest thing asked for
+		return nil, fault.Unsupportedf("this kernel does not count what a perf buffer drops, which came with Linux 6.0; %s", errno.TryAnotherKernel)
 	}
 	if err != nil {
 		return nil, err
 	}
-	mapping, err := unix.Mmap(fd, 0, os.Getpagesize()+s.Size(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	ring, err := perfring.Map(fd, s.Size())
 	if err != nil {
 		unix.Close(fd)
 		if errors.Is(err, unix.EPERM) {
@@ -94,41 +90,27 @@ func openPerfBuffer(cpu int, s *Stream) (*perfBuffer, error) {
 	}
 	file, err := watch(fd, s.options.Wake)
 	if err != nil {
-		_ = unix.Munmap(mapping)
+		_ = ring.Close()
 		return nil, err
 	}
-	page := (*unix.PerfEventMmapPage)(unsafe.Pointer(&mapping[0]))
-	return &perfBuffer{fd: fd, file: file, mapping: mapping, page: page, data: mapping[os.Getpagesize():]}, nil
-}
-
-// at returns the bytes from this offset in the record at tail up to the end of
-// the buffer. Records are aligned to 8 bytes, so no word wraps around.
-func (b *perfBuffer) at(offset uint64) []byte {
-	return b.data[(b.tail+offset)&uint64(len(b.data)-1):]
-}
-
-func (b *perfBuffer) skip() {
-	b.tail += uint64(binary.NativeEndian.Uint16(b.at(recordSize)))
-	atomic.StoreUint64(&b.page.Data_tail, b.tail)
+	return &perfBuffer{fd: fd, file: file, ring: ring}, nil
 }
 
 // seek moves to the next sample of this pass, if there is one.
 func (b *perfBuffer) seek() bool {
-	for ; b.tail < b.head; b.skip() {
-		switch binary.NativeEndian.Uint32(b.at(0)) {
-		case unix.PERF_RECORD_SAMPLE:
-			b.time = binary.NativeEndian.Uint64(b.at(sampleTime))
+	for b.sample = b.ring.Peek(); b.sample != nil; b.sample = b.ring.Peek() {
+		if b.sample.Type() == unix.PERF_RECORD_SAMPLE {
+			b.time = b.sample.Uint64(sampleTime)
 			return true
-		case unix.PERF_RECORD_LOST:
-			b.lost += binary.NativeEndian.Uint64(b.at(lostCount))
 		}
+		b.ring.Skip()
 	}
 	return false
 }
 
 func (p *perfBuffers) begin() {
 	for _, b := range p.all {
-		b.head = atomic.LoadUint64(&b.page.Data_head)
+		b.ring.Begin()
 	}
 	p.pending = p.pending[:0]
 	for _, b := range p.all {
@@ -144,11 +126,9 @@ func (p *perfBuffers) next() ([]byte, error) {
 		return nil, nil
 	}
 	b := p.pending[0]
-	size := int(binary.NativeEndian.Uint32(b.at(sampleSize)))
-	start := b.at(sampleData)
-	start = start[:min(size, len(start))]
-	p.record = append(append(p.record[:0], start...), b.data[:size-len(start)]...)
-	if b.skip(); b.seek() {
+	p.record = append(p.record[:0], b.sample[sampleData:][:b.sample.Uint32(sampleSize)]...)
+	b.ring.Skip()
+	if b.seek() {
 		heap.Fix(&p.pending, 0)
 	} else {
 		heap.Pop(&p.pending)
@@ -156,23 +136,22 @@ func (p *perfBuffers) next() ([]byte, error) {
 	return p.record, nil
 }
 
+func (p *perfBuffers) empty() bool {
+	return !slices.ContainsFunc(p.all, func(b *perfBuffer) bool { return !b.ring.Empty() })
+}
+
 func (p *perfBuffers) queued() (count uint64) {
 	for _, b := range p.all {
-		waiting := atomic.LoadUint64(&b.page.Data_head) - b.tail
-		for offset := uint64(0); offset < waiting; offset += uint64(binary.NativeEndian.Uint16(b.at(offset + recordSize))) {
-			if binary.NativeEndian.Uint32(b.at(offset)) == unix.PERF_RECORD_SAMPLE {
-				count++
-			}
-		}
+		count += b.ring.Count(unix.PERF_RECORD_SAMPLE)
 	}
 	return count
 }
 
 func (p *perfBuffers) dropped() (total uint64) {
 	for _, b := range p.all {
-		var reading [16]byte // the count, then the losses if the kernel has them
+		var reading [16]byte // the count, then the losses
 		_, _ = unix.Read(b.fd, reading[:])
-		total += max(b.lost, binary.NativeEndian.Uint64(reading[8:]))
+		total += binary.NativeEndian.Uint64(reading[8:])
 	}
 	return total
 }
@@ -180,7 +159,7 @@ func (p *perfBuffers) dropped() (total uint64) {
 func (p *perfBuffers) close() error {
 	var errs []error
 	for _, b := range p.all {
-		errs = append(errs, b.file.Close(), unix.Munmap(b.mapping))
+		errs = append(errs, b.file.Close(), b.ring.Close())
 	}
 	return errors.Join(errs...)
 }

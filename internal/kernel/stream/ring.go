@@ -124,6 +124,8 @@ func finishedHeader(word *uint32) uint32 {
 	return header
 }
 
+func (r *ring) empty() bool { return r.position >= r.produced() }
+
 func (r *ring) queued() (count uint64) {
 	end := r.produced()
 	for at := max(r.position, atomic.LoadUint64(positionIn(r.consumerPage))); at < end; {

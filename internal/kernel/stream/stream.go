@@ -12,7 +12,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
-	"github.com/cilium/ebpf/features"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 )
@@ -37,7 +36,7 @@ var ErrClosed = errors.New("the stream is closed")
 
 // Options describe a stream. Each may be left out.
 type Options struct {
-	Kind   Kind // RingBuf where the kernel has it
+	Kind   Kind // RingBuf by default
 	Size   int  // in bytes, for each CPU if Perf; rounded up to a power of two pages
 	Name   string
 	Record btf.Type
@@ -51,6 +50,7 @@ type transport interface {
 	begin()
 	// next returns the pass's next record, or nil. It is valid until the next call.
 	next() ([]byte, error)
+	empty() bool
 	// queued counts the records that wait, and leaves them there.
 	queued() uint64
 	// dropped is the number of losses that the kernel itself reports.
@@ -73,12 +73,7 @@ func New(o Options) (*Stream, error) {
 	if o.Size < 0 || o.Size > largestSize {
 		return nil, fmt.Errorf("size is %d, and must be from 1 to %d bytes", o.Size, largestSize)
 	}
-	if o.Kind == "" {
-		o.Kind = RingBuf
-		if errors.Is(features.HaveMapType(ebpf.RingBuf), ebpf.ErrNotSupported) {
-			o.Kind = Perf
-		}
-	}
+	o.Kind = cmp.Or(o.Kind, RingBuf)
 	o.Name = cmp.Or(o.Name, "stream")
 	spec, open := bpfmap.Spec{Name: o.Name}, openRing
 	switch o.Kind {
@@ -201,6 +196,9 @@ func (s *Stream) Read(visit func(record []byte) error) error {
 	}
 	return nil
 }
+
+// Empty reports whether a Read now would find nothing.
+func (s *Stream) Empty() bool { return s.closed || s.transport.empty() }
 
 // Queued counts the records that wait to be read.
 func (s *Stream) Queued() uint64 {
