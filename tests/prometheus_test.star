@@ -9,7 +9,7 @@ def samples(exporter, prefix):
     """The series whose names start with prefix, as a dict of ints."""
     pairs = [line.rsplit(" ", 1) for line in exporter.text().splitlines() if line.startswith(prefix)]
     assert.eq(len(dict(pairs)), len(pairs))
-    return {series: int(value) for series, value in pairs}
+    return {series: int(float(value)) for series, value in pairs}
 
 def test_counters_survive_drains_and_closing():
     c = maps.counter()
@@ -59,7 +59,8 @@ def test_buckets_are_fixed_and_inclusive():
         assert.eq(full.keys(), empty.keys())
         assert.eq(len(full), buckets)
         for series, count in full.items():
-            le = series.split('"')[1]
+            bound = series.split('"')[1]
+            le = bound if bound == "+Inf" else float(bound)
             assert.eq((le, count), (le, len([v for v in values if le == "+Inf" or v <= int(le)])))
         assert.eq(samples(exporter, "h_sum"), {"h_sum": sum(values)})
         assert.eq(samples(exporter, "h_count"), {"h_count": len(values)})

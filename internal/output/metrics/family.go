@@ -3,17 +3,10 @@ package metrics
 import (
 	"maps"
 	"slices"
-	"strings"
+
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/bpfsh/bpfsh/internal/aggregate"
-)
-
-const (
-	// EmptyKey marks a key whose labels are all empty, which Prometheus would
-	// take for no labels.
-	EmptyKey Labels = Reserved + `key="empty"`
-	// otherKeys is the series of the keys that came after the limit.
-	otherKeys Labels = Reserved + `key="other"`
 )
 
 // Series is what one key of an aggregation holds.
@@ -99,42 +92,11 @@ func (f *Family) Write(p *Page, live []Series) {
 	all := f.totals(live)
 	switch f.Layout.Kind {
 	case aggregate.Counter:
-		kind := "gauge" // probes may subtract, and only the name tells that they do not
-		if strings.HasSuffix(f.Name, "_total") {
-			kind = "counter"
-		}
-		p.header(f.Name, kind, f.Help)
-		for _, series := range all {
-			p.sample(f.Name, series.Labels, f.number(series.Summary.Sum))
-		}
+		f.writeCounter(p, all)
 	case aggregate.Stats:
-		p.header(f.Name, "summary", f.Help)
-		for _, series := range all {
-			f.writeSumAndCount(p, series)
-		}
-		f.writeExtreme(p, all, "_min", "The least sample of ", (*aggregate.Summary).Min)
-		f.writeExtreme(p, all, "_max", "The greatest sample of ", (*aggregate.Summary).Max)
+		f.writeStats(p, all)
 	case aggregate.Hist:
-		p.header(f.Name, "histogram", f.Help)
-		bounds := f.bounds()
-		for _, series := range all {
-			p.buckets(f.Name+"_bucket", series.Labels, bounds, series.Summary)
-			f.writeSumAndCount(p, series)
-		}
-	}
-}
-
-func (f *Family) writeSumAndCount(p *Page, series Series) {
-	p.sample(f.Name+"_sum", series.Labels, f.number(series.Summary.Sum))
-	p.sample(f.Name+"_count", series.Labels, series.Summary.Count)
-}
-
-func (f *Family) writeExtreme(p *Page, all []Series, suffix, help string, get func(*aggregate.Summary) (aggregate.Int, bool)) {
-	p.header(f.Name+suffix, "gauge", help+f.Name+" so far.")
-	for _, series := range all {
-		if value, ok := get(series.Summary); ok {
-			p.sample(f.Name+suffix, series.Labels, f.number(value))
-		}
+		f.writeHist(p, all)
 	}
 }
 
@@ -154,10 +116,11 @@ func (t *Tally) Add(labels Labels, n uint64) {
 
 // Write adds the tally to a page, unless it has no series.
 func (t *Tally) Write(p *Page) {
-	if len(t.counts) > 0 {
-		p.header(t.Name, "counter", t.Help)
-	}
+	var list []*dto.Metric
 	for _, labels := range slices.Sorted(maps.Keys(t.counts)) {
-		p.sample(t.Name, labels, t.counts[labels])
+		list = append(list, scalar(dto.MetricType_COUNTER, labels, float64(t.counts[labels])))
+	}
+	if len(list) > 0 {
+		p.add(t.Name, t.Help, dto.MetricType_COUNTER, list)
 	}
 }

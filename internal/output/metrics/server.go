@@ -1,18 +1,19 @@
 package metrics
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
-	"net/textproto"
+	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"golang.org/x/net/netutil"
 )
 
 const (
@@ -20,18 +21,18 @@ const (
 	patience = 9 * time.Second
 	// maxConnections keeps clients from using up the script's descriptors.
 	maxConnections = 64
-	maxRequest     = 16 << 10
+	maxHeader      = 16 << 10
 	readTime       = 5 * time.Second
 	writeTime      = time.Minute
 )
 
-// Server takes scrapes on other goroutines and holds them for Answer. It
-// answers one GET or HEAD a connection; net/http would add 3 MB to bpfsh.
+// Server takes scrapes on other goroutines and holds them for Answer, since
+// only the script's goroutine may read its aggregations.
 type Server struct {
-	stop     context.CancelFunc
-	running  sync.WaitGroup
-	listener net.Listener
-	wake     func()
+	http    http.Server
+	address string
+	wake    func()
+	stopped chan struct{} // closed once the port is free
 
 	mu      sync.Mutex
 	waiting *answer // shared by every scrape since the last Answer
@@ -58,88 +59,69 @@ func Listen(address string, wake func()) (*Server, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{listener: listener, wake: wake, stop: stop}
-	s.running.Go(func() { s.accept(ctx) })
+	s := &Server{address: listener.Addr().String(), wake: wake, stopped: make(chan struct{})}
+	s.http = http.Server{
+		Handler:                      http.HandlerFunc(s.handle),
+		DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes:               maxHeader,
+		ReadTimeout:                  readTime,
+		WriteTimeout:                 patience + writeTime,       // it runs from the end of the request
+		ErrorLog:                     log.New(io.Discard, "", 0), // stderr is the script's
+	}
+	s.http.SetKeepAlivesEnabled(false) // an idle client would keep its place from others
+	go func() {
+		defer close(s.stopped)
+		_ = s.http.Serve(netutil.LimitListener(listener, maxConnections)) // Close ends it
+	}()
 	return s, nil
 }
 
 // Address is the HOST:PORT that was bound.
-func (s *Server) Address() string { return s.listener.Addr().String() }
+func (s *Server) Address() string { return s.address }
 
-func (s *Server) accept(ctx context.Context) {
-	slots := make(chan struct{}, maxConnections)
-	for {
-		select {
-		case slots <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
-		conn, err := s.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // such as no descriptor to spare just now
-			<-slots
-			time.Sleep(50 * time.Millisecond)
-			continue
-		}
-		s.running.Go(func() {
-			defer func() { conn.Close(); <-slots }()
-			defer context.AfterFunc(ctx, func() { conn.Close() })()
-			s.handle(ctx, conn)
-		})
-	}
-}
-
-func (s *Server) handle(ctx context.Context, conn net.Conn) {
-	_ = conn.SetReadDeadline(time.Now().Add(readTime)) // it fails only once conn is closed
-	request := textproto.NewReader(bufio.NewReader(io.LimitReader(conn, maxRequest)))
-	line, err := request.ReadLine()
-	if err == nil {
-		_, err = request.ReadMIMEHeader()
-	}
-	method, rest, _ := strings.Cut(line, " ")
-	target, version, _ := strings.Cut(rest, " ")
-	path, _, _ := strings.Cut(target, "?")
-	var status string
-	var body []byte
+func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case err != nil || !strings.HasPrefix(version, "HTTP/1."):
-		status, body = "400 Bad Request", []byte("bpfsh speaks plain HTTP/1\n")
-	case method != "GET" && method != "HEAD":
-		status, body = "405 Method Not Allowed", []byte("use GET\n")
-	case path != "/metrics":
-		status, body = "404 Not Found", []byte("bpfsh serves /metrics\n")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "use GET", http.StatusMethodNotAllowed)
+	case r.URL.Path != "/metrics":
+		http.Error(w, "bpfsh serves /metrics", http.StatusNotFound)
 	default:
-		status, body = s.scrape(ctx)
+		s.scrape(w)
 	}
-	head := fmt.Appendf(nil, "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: %d\r\n"+
-		"X-Content-Type-Options: nosniff\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n", status, len(body))
-	if method == "HEAD" {
-		body = nil
-	}
-	_ = conn.SetWriteDeadline(time.Now().Add(writeTime))
-	_, _ = (&net.Buffers{head, body}).WriteTo(conn) // the client has gone
 }
 
-func (s *Server) scrape(ctx context.Context) (status string, body []byte) {
-	s.mu.Lock()
-	if s.waiting == nil {
-		s.waiting = &answer{ready: make(chan struct{})}
-	}
-	a := s.waiting
-	s.mu.Unlock()
+func (s *Server) scrape(w http.ResponseWriter) {
+	a := s.nextAnswer()
 	s.wake()
 	select {
 	case <-a.ready:
-		if a.err != nil {
-			return "500 Internal Server Error", []byte(a.err.Error() + "\n")
-		}
-		return "200 OK", a.page
-	case <-ctx.Done():
+		a.send(w)
 	case <-time.After(patience):
+		http.Error(w, "the script is busy; it answers while it waits", http.StatusServiceUnavailable)
+	case <-s.stopped:
+		http.Error(w, "the exporter is closed", http.StatusServiceUnavailable)
 	}
-	return "503 Service Unavailable", []byte("the script is busy; it answers while it waits\n")
+}
+
+func (s *Server) nextAnswer() *answer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == nil {
+		s.waiting = &answer{ready: make(chan struct{})}
+	}
+	return s.waiting
+}
+
+func (a *answer) send(w http.ResponseWriter) {
+	if a.err != nil {
+		http.Error(w, a.err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	w.Header().Set("Content-Length", strconv.Itoa(len(a.page)))
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	_, _ = w.Write(a.page) // the client has gone
 }
 
 // Answer calls read, once, if any scrapes are waiting, and gives them its result.
@@ -156,7 +138,7 @@ func (s *Server) Answer(read func() ([]byte, error)) {
 
 // Close frees the port and drops every connection.
 func (s *Server) Close() error {
-	s.stop()
-	defer s.running.Wait()
-	return s.listener.Close()
+	err := s.http.Close()
+	<-s.stopped
+	return err
 }

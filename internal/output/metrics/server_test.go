@@ -32,12 +32,11 @@ func TestServer(t *testing.T) {
 		err                  error
 	}{
 		{"GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n", "200", "\r\n\r\nup 1\n", true, nil},
-		{"HEAD /metrics HTTP/1.0\n\n", "200", "close\r\n\r\n", true, nil},
-		{"GET /metrics HTTP/1.1\r\n\r\n", "500", "broken\n", true, errors.New("broken")},
-		{"GET / HTTP/1.1\r\n\r\n", "404", "/metrics\n", false, nil},
-		{"POST /metrics HTTP/1.1\r\n\r\n", "405", "GET\n", false, nil},
-		{"hello\n\n", "400", "HTTP/1\n", false, nil},
-		{strings.Repeat("x", maxRequest), "400", "HTTP/1\n", false, nil},
+		{"HEAD /metrics HTTP/1.1\nHost: x\n\n", "200", "close\r\n\r\n", true, nil},
+		{"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n", "500", "broken\n", true, errors.New("broken")},
+		{"GET / HTTP/1.1\r\nHost: x\r\n\r\n", "404", "/metrics\n", false, nil},
+		{"POST /metrics HTTP/1.1\r\nHost: x\r\n\r\n", "405", "GET\n", false, nil},
+		{"hello\n\n", "400", "Bad Request", false, nil},
 	}
 	for range maxConnections/len(cases) + 1 { // every slot is used again
 		for _, c := range cases {
@@ -62,5 +61,24 @@ func TestServer(t *testing.T) {
 		if reply, _ := io.ReadAll(conn); strings.Contains(string(reply), "200 OK") {
 			t.Errorf("got %q after Close", reply)
 		}
+	}
+}
+
+func TestAVastHeaderIsRefused(t *testing.T) {
+	s, err := Listen("127.0.0.1:0", func() { t.Error("it was taken for a scrape") })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	conn, err := net.Dial("tcp", s.Address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, "GET /metrics HTTP/1.1\r\nHost: "+strings.Repeat("x", 2*maxHeader)+"\r\n\r\n"); err != nil {
+		t.Fatal(err)
+	}
+	if reply, _ := io.ReadAll(conn); !strings.HasPrefix(string(reply), "HTTP/1.1 431") {
+		t.Errorf("got %q", reply)
 	}
 }
