@@ -9,6 +9,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/builtins/internal/agglib"
 	"github.com/bpfsh/bpfsh/internal/aggregate"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
@@ -18,7 +19,7 @@ import (
 // recordSample is record(a, key, sample, cpu=0): it updates a cell from user
 // space, under a string key or None, as a probe would before the first drain.
 func recordSample(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
-	var a *aggregationValue
+	var a *agglib.Aggregation
 	var key starlark.Value
 	var sample int64
 	var cpu int
@@ -30,11 +31,11 @@ func recordSample(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, 
 	raw := bpfmap.Slot(0)
 	if name, keyed := key.(starlark.String); keyed {
 		var halves [2]*bpfmap.Map
-		halves, err = a.storage.Keyed(btfbuilder.String(16))
+		halves, err = a.Cells.Keyed(btfbuilder.String(16))
 		m, raw = halves[0], make([]byte, 16)
 		copy(raw, name)
 	} else {
-		m, err = a.storage.Unkeyed()
+		m, err = a.Cells.Unkeyed()
 	}
 	if err != nil {
 		return nil, err
@@ -43,13 +44,13 @@ func recordSample(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, 
 	if cells == nil {
 		cells = make([]byte, m.EntrySize())
 	}
-	a.storage.Layout().Record(cells[cpu*m.Stride():], aggregate.Signed(sample))
+	a.Cells.Layout().Record(cells[cpu*m.Stride():], aggregate.Signed(sample))
 	return starlark.None, m.Update(raw, cells)
 }
 
 // overflowAggregation is overflow(a, n): it sets the lost count.
 func overflowAggregation(_ *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
-	control, err := args[0].(*aggregationValue).storage.Control()
+	control, err := args[0].(*agglib.Aggregation).Cells.Control()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func runWithCells(t *testing.T, code string) (warnings string) {
 	state.Bind(t.Context(), thread)
 	names := starlark.StringDict{"record": starlark.NewBuiltin("record", recordSample), "overflow": starlark.NewBuiltin("overflow", overflowAggregation)}
 	for _, name := range []string{"maps", "assert", "json"} {
-		names[name], _ = globals.In(state).Attr(name)
+		names[name], _ = Globals().In(state).Attr(name)
 	}
 	_, err := starlark.ExecFileOptions(&syntax.FileOptions{}, thread, "cells.star", code, names)
 	err = errors.Join(err, state.ReleaseSince(thread, 0))

@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
 
-	"github.com/bpfsh/bpfsh/internal/front/manual"
+	"github.com/bpfsh/bpfsh/internal/script/manual"
 )
 
 // A method may rely on the example of its class, but a function needs its own.
@@ -28,8 +28,8 @@ func TestEveryNameHasHelp(t *testing.T) {
 			check(entry.Members, inClass && entry.Example != "", inClass)
 		}
 	}
-	check(manual.Names(), false, false)
-	check(manual.Classes(), false, true)
+	check(manual.Names(Globals()), false, false)
+	check(manual.Classes(Globals()), false, true)
 }
 
 func TestAllOfStarlarkHasHelp(t *testing.T) {
@@ -45,7 +45,7 @@ func TestAllOfStarlarkHasHelp(t *testing.T) {
 		}
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		if _, err := manual.Find(name); err != nil {
+		if _, err := manual.Find(Globals(), name); err != nil {
 			t.Error(err)
 		}
 	}

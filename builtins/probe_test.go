@@ -6,10 +6,12 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/tracer"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
@@ -25,16 +27,16 @@ func loadForFormat(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	hooks, target, err := hooksForProgram(call, "rawtracepoint")
+	hooks, target, err := tracer.HooksForProgram(call, "rawtracepoint")
 	if err != nil {
 		return nil, err
 	}
 	contexts := map[hook.Hook]hook.Context{hooks[0]: hook.TracepointContext(hooks[0], fields, nil)}
-	part, err := compileFor(call, fn, &probeTarget{contexts: contexts, hooks: hooks})
+	part, err := programlib.CompileFor(call, fn, &programlib.ProbeTarget{Contexts: contexts, Hooks: hooks})
 	if err != nil {
 		return nil, err
 	}
-	return loadPart(call, part, target, "")
+	return programlib.LoadPart(call, part, target, "")
 }
 
 // The tracepoints with such fields, as those of XFS and DMA, need devices that a test lacks.

@@ -13,9 +13,9 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/front/manual"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/manual"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/internal/testenv"
@@ -94,7 +94,7 @@ func TestGuestEveryBuiltinSurvivesWrongArguments(t *testing.T) {
 		t.Fatal(err)
 	}
 	a.wrong = append(values.(starlark.Tuple), a.deepValue())
-	examples, err := manual.DeclaredExamples()
+	examples, err := manual.DeclaredExamples(Globals())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,7 +120,7 @@ func TestGuestEveryBuiltinSurvivesWrongArguments(t *testing.T) {
 			}
 		}
 	}
-	check(slices.Concat(manual.Names(), manual.Classes()))
+	check(slices.Concat(manual.Names(Globals()), manual.Classes(Globals())))
 	if len(missed) > 0 {
 		t.Errorf("no example makes the receiver of %v", missed)
 	}

@@ -9,15 +9,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	_ "github.com/bpfsh/bpfsh/builtins" // declares the help
+	"github.com/bpfsh/bpfsh/builtins"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/front/manual"
+	"github.com/bpfsh/bpfsh/internal/script/manual"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
 func TestReferenceIsCurrent(t *testing.T) {
 	text, err := os.ReadFile("../docs/reference.md")
-	if diff := cmp.Diff(string(text), manual.Reference()); err != nil || diff != "" {
+	if diff := cmp.Diff(string(text), manual.Reference(builtins.Globals())); err != nil || diff != "" {
 		t.Errorf("run `go generate ./builtins`; docs/reference.md is out of date (%v):\n%.2000s", err, diff)
 	}
 }
@@ -46,7 +46,7 @@ func TestGuestExamples(t *testing.T) {
 }
 
 func allExamples(t *testing.T) []manual.Example {
-	examples, err := manual.DeclaredExamples()
+	examples, err := manual.DeclaredExamples(builtins.Globals())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 )
 
 // Class declares the attributes and methods of the script values whose Go type
-// is T. Declare its members in an init function, which avoids an
-// initialisation cycle.
+// is T. Declare its members in a function, which avoids an initialisation
+// cycle, and list it with Module.AddClasses.
 type Class[T any] struct{ *Kind }
 
 // Kind is a class without its Go type, as help and the reference see it.
@@ -24,16 +24,9 @@ type classMember struct {
 	get func(self any) (starlark.Value, error)
 }
 
-var kinds []*Kind
-
-// Kinds returns every class that has been declared.
-func Kinds() []*Kind { return kinds }
-
-// NewClass declares a class. Its name is what type() gives.
+// NewClass returns a class with no members. Its name is what type() gives.
 func NewClass[T any](doc Doc) Class[T] {
-	kind := &Kind{doc, map[string]classMember{}}
-	kinds = append(kinds, kind)
-	return Class[T]{kind}
+	return Class[T]{&Kind{doc, map[string]classMember{}}}
 }
 
 // Attr declares an attribute.

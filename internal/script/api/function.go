@@ -30,6 +30,9 @@ type Doc struct {
 	Test string
 	// AnyDepth spares a walk over each argument, for a builtin that never looks deep into one.
 	AnyDepth bool
+	// Pure says that a call has no effects, and gives the same result for the same
+	// arguments. Only such a builtin is run, on constants, while a probe compiles.
+	Pure bool
 }
 
 // Name is the signature without its parameters.
@@ -87,6 +90,9 @@ var _ starlark.Callable = (*Function)(nil)
 
 // Doc returns the function's help.
 func (f *Function) Doc() Doc { return f.doc }
+
+// IsPure reports whether the compiler may run the function, as Doc.Pure says.
+func (f *Function) IsPure() bool { return f.doc.Pure }
 
 // Name is the name with its module or class, such as "maps.hash".
 func (f *Function) Name() string {

@@ -15,6 +15,7 @@ import (
 type Module struct {
 	doc     Doc
 	members map[string]moduleMember
+	classes []*Kind
 }
 
 type moduleMember struct {
@@ -22,9 +23,6 @@ type moduleMember struct {
 	value starlark.Value
 	get   func(*script.State) (starlark.Value, error)
 }
-
-// Globals holds every predeclared name.
-var Globals = NewModule(Doc{})
 
 // NewModule returns a module with no members.
 func NewModule(doc Doc) *Module {
@@ -34,9 +32,18 @@ func NewModule(doc Doc) *Module {
 // Module declares and returns a module inside this one.
 func (m *Module) Module(doc Doc) *Module {
 	inner := NewModule(doc)
-	m.Value(doc, inner)
+	m.Add(inner)
 	return inner
 }
+
+// Add puts a module inside this one.
+func (m *Module) Add(inner *Module) { m.Value(inner.doc, inner) }
+
+// AddClasses lists classes, for help and the reference.
+func (m *Module) AddClasses(kinds ...*Kind) { m.classes = append(m.classes, kinds...) }
+
+// Classes returns the classes that were listed.
+func (m *Module) Classes() []*Kind { return m.classes }
 
 // Func declares a function.
 func (m *Module) Func(doc Doc, run func(*Call) (starlark.Value, error)) {

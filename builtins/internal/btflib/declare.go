@@ -1,0 +1,17 @@
+// Package btflib declares the btf module.
+package btflib
+
+import "github.com/bpfsh/bpfsh/internal/script/api"
+
+// Declare adds this package's names and classes to the library.
+func Declare(globals *api.Module) {
+	globals.Add(btfModule)
+	globals.AddClasses(typeClass.Kind, specClass.Kind, bitsClass.Kind)
+	declareLookups()
+	declareDWARF()
+	declareFunc()
+	declareConstructors()
+	declareSpec()
+	declareStruct()
+	declareType()
+}

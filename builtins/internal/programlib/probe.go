@@ -1,0 +1,122 @@
+package programlib
+
+import (
+	"reflect"
+	"slices"
+
+	"go.starlark.net/starlark"
+
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
+	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/attach"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/tracer"
+)
+
+// compileProbe compiles a function for hooks of one kind, into a part for each
+// group of hooks that can share a program.
+func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]CodePart, error) {
+	if err := tracer.KernelTypes(call.State).CheckFile(); err != nil {
+		return nil, err
+	}
+	var parts []CodePart
+	contexts := map[hook.Hook]hook.Context{}
+	for len(hooks) > 0 {
+		target := &ProbeTarget{attacher: tracer.Attacher(call.State), Contexts: contexts, Hooks: hooks}
+		part, err := CompileFor(call, fn, target)
+		if err != nil {
+			return nil, err
+		}
+		hooks = slices.Clone(hooks[1:])
+		part.Hooks = target.Hooks[:1:1]
+		hooks = slices.DeleteFunc(hooks, func(h hook.Hook) bool {
+			shares := target.suits(h)
+			if shares {
+				part.Hooks = append(part.Hooks, h)
+			}
+			return shares
+		})
+		if target.named && len(part.Hooks) < len(target.Hooks) && target.Kind().HasCookie() {
+			// current.hook was numbered among hooks that turned out to need other programs.
+			target.Hooks = part.Hooks
+			if part, err = CompileFor(call, fn, target); err != nil {
+				return nil, err
+			}
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (CodePart, error) {
+	runtime := &CompiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
+	call.IfFails(func() error { return call.Release(runtime) })
+	var uses []starlark.Value
+	probe, err := compile.Compile(fn, probeScript{call, runtime, &uses}, probeKernel{call.State, runtime}, target)
+	if err != nil {
+		return CodePart{}, err
+	}
+	runtime.Faults = probe.Faults
+	return CodePart{Hooks: target.Hooks, Main: probe.Main, runtime: runtime, uses: uses}, nil
+}
+
+// ProbeTarget answers the compiler for the first of some hooks, and remembers
+// the questions: another hook can share the program if its answers are the same.
+type ProbeTarget struct {
+	attacher *attach.Attacher
+	Contexts map[hook.Hook]hook.Context
+	Hooks    []hook.Hook
+	asked    []string
+	named    bool
+}
+
+func (t *ProbeTarget) Kind() hook.Kind { return t.Hooks[0].Kind }
+
+func (t *ProbeTarget) Arch() hook.Arch { return hook.Native() }
+
+func (t *ProbeTarget) Argument(name string) (hook.Argument, error) {
+	if !slices.Contains(t.asked, name) {
+		t.asked = append(t.asked, name)
+	}
+	return t.argumentOf(t.Hooks[0], name)
+}
+
+func (t *ProbeTarget) argumentOf(h hook.Hook, name string) (_ hook.Argument, err error) {
+	context, known := t.Contexts[h]
+	if !known {
+		if context, err = t.attacher.Context(h); err != nil {
+			return hook.Argument{}, err
+		}
+		t.Contexts[h] = context
+	}
+	return context.Argument(h, name)
+}
+
+func (t *ProbeTarget) Names() []string {
+	t.named = true
+	hooks := t.Hooks
+	if !t.Kind().HasCookie() {
+		hooks = hooks[:1]
+	}
+	names := make([]string, len(hooks))
+	for i, h := range hooks {
+		names[i] = h.String()
+	}
+	return names
+}
+
+func (t *ProbeTarget) suits(h hook.Hook) bool {
+	if t.named && !t.Kind().HasCookie() {
+		return false
+	}
+	return !slices.ContainsFunc(t.asked, func(name string) bool {
+		first, firstErr := t.argumentOf(t.Hooks[0], name)
+		other, otherErr := t.argumentOf(h, name)
+		if firstErr != nil || otherErr != nil {
+			return firstErr == nil || otherErr == nil
+		}
+		sameType := first.Type == other.Type || typegraph.Equal(first.Type, other.Type)
+		return !sameType || first.Unavailable != other.Unavailable || !reflect.DeepEqual(first.Place, other.Place)
+	})
+}

@@ -1,0 +1,215 @@
+package programlib
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sys/unix"
+
+	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
+	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/stacks"
+	"github.com/bpfsh/bpfsh/internal/tracer"
+)
+
+// CompiledRuntime owns the private maps of a compiled function, and its counts
+// of faults, which outlast them.
+type CompiledRuntime struct {
+	state      *script.State
+	Faults     []compile.Fault
+	counters   *privateMap
+	wideResult *privateMap
+	maps       []*bpfmap.Map
+	programs   int
+	printers   map[uint64]probePrinter
+
+	Counts, seen []uint64
+	readErr      error
+}
+
+var _ script.LossReporter = (*CompiledRuntime)(nil)
+
+// privateMap is made only if a program that is loaded refers to it.
+type privateMap struct {
+	runtime *CompiledRuntime
+	spec    bpfmap.Spec
+	rows    [][]byte
+	made    *bpfmap.Map
+}
+
+func (m *privateMap) String() string { return m.spec.Name }
+
+func (m *privateMap) Handle() (*ebpf.Map, error) {
+	if m.made != nil {
+		return m.made.Handle()
+	}
+	made, err := bpfmap.New(m.spec)
+	if err != nil {
+		return nil, err
+	}
+	r := m.runtime
+	if r.maps == nil {
+		r.state.Own(r)
+	}
+	m.made, r.maps = made, append(r.maps, made)
+	for i, row := range m.rows {
+		if err := made.Update(bpfmap.Slot(uint32(i)), row); err != nil {
+			return nil, err
+		}
+	}
+	return made.Handle()
+}
+
+func (r *CompiledRuntime) newMap(kind ebpf.MapType, name string, size, slots int) *privateMap {
+	spec := bpfmap.Spec{Type: kind, Name: name, Key: btfbuilder.U32, Value: bpfmap.Words(size / 8), MaxEntries: uint32(slots)}
+	return &privateMap{runtime: r, spec: spec}
+}
+
+func (r *CompiledRuntime) Refresh() {
+	if r.counters.made == nil || r.counters.made.Closed() {
+		return
+	}
+	var words []byte
+	words, r.readErr = r.counters.made.Lookup(bpfmap.Slot(0))
+	r.Counts = r.Counts[:0]
+	for word := range slices.Chunk(words, 8) {
+		r.Counts = append(r.Counts, binary.NativeEndian.Uint64(word))
+	}
+}
+
+func (r *CompiledRuntime) Errors() ([]lineErrors, error) {
+	r.Refresh()
+	r.seen = slices.Clone(r.Counts)
+	var found []lineErrors
+	for i, count := range r.Counts {
+		if count > 0 {
+			found = append(found, lineErrors{At: r.Faults[i].At, What: r.Faults[i].Reason, Count: count})
+		}
+	}
+	return found, r.readErr
+}
+
+func (r *CompiledRuntime) UnseenLosses() (losses []string) {
+	r.Refresh()
+	for i, count := range r.Counts {
+		var seen uint64
+		if i < len(r.seen) {
+			seen = r.seen[i]
+		}
+		if count <= seen {
+			continue
+		}
+		times := fmt.Sprintf("%d times", count-seen)
+		if count-seen == 1 {
+			times = "once"
+		}
+		if seen > 0 {
+			times += " since the script last looked"
+		}
+		losses = append(losses, fmt.Sprintf("%s: %s (%s; see the link's .errors)", r.Faults[i].At, r.Faults[i].Reason, times))
+	}
+	return losses
+}
+
+func (r *CompiledRuntime) Join() {
+	if r.programs++; r.programs == 1 {
+		outputOf(r.state).admit(r.printers)
+	}
+}
+
+// Leave keeps a runtime with faults to own up to, without its maps, until the
+// script has had its chance to look.
+func (r *CompiledRuntime) Leave() {
+	if r.programs--; r.programs > 0 {
+		return
+	}
+	outputOf(r.state).retire(r.printers)
+	err := r.Close()
+	if len(r.UnseenLosses()) == 0 {
+		err = errors.Join(err, r.state.Release(r))
+	}
+	r.readErr = errors.Join(r.readErr, err)
+}
+
+func (r *CompiledRuntime) Close() (err error) {
+	r.Refresh()
+	for _, m := range r.maps {
+		if !m.Closed() {
+			err = errors.Join(err, m.Close())
+		}
+	}
+	return err
+}
+
+// probeKernel answers the compiler's questions about the running kernel.
+type probeKernel struct {
+	state   *script.State
+	runtime *CompiledRuntime
+}
+
+func (k probeKernel) Lookup(name string) (btf.Type, error) {
+	return tracer.KernelTypes(k.state).Lookup(name)
+}
+
+func (k probeKernel) ReadsPerfTimes() bool { return perfevent.ProbesReadTimes() }
+
+func (k probeKernel) PIDNamespace() (hook.PIDNamespace, error) {
+	return tracer.Attacher(k.state).PIDNamespace()
+}
+
+func (k probeKernel) Counters(words int) assemble.Map {
+	k.runtime.counters = k.runtime.newMap(ebpf.Array, "probe_errors", 8*words, 1)
+	return k.runtime.counters
+}
+
+func (k probeKernel) Scratch(size, slots int) assemble.Map {
+	return k.runtime.newMap(ebpf.PerCPUArray, "probe_scratch", size, slots)
+}
+
+func (k probeKernel) Table(rows [][]byte) assemble.Map {
+	table := k.runtime.newMap(ebpf.Array, "probe_table", len(rows[0]), len(rows))
+	table.rows = rows
+	return table
+}
+
+func (k probeKernel) StackDepth() int { return perfevent.StackDepth() }
+
+func (k probeKernel) ImageTimes() assemble.Map { return stacks.NamesOf(k.state) }
+
+func (k probeKernel) FollowKernelCode() { stacks.NamesOf(k.state).Follow(false) }
+
+func (k probeKernel) FrameRoles() assemble.Map {
+	// Beyond this many places that fire its hooks, a probe is only slower.
+	const places = 4096
+	spec := bpfmap.Spec{Type: ebpf.Hash, Name: "probe_frames", Key: bpfmap.Words(1), Value: bpfmap.Words(1), MaxEntries: places}
+	return &privateMap{runtime: k.runtime, spec: spec}
+}
+
+func (k probeKernel) Text(text string) assemble.Map {
+	row := make([]byte, len(text)/8*8+8)
+	copy(row, text)
+	m := k.runtime.newMap(ebpf.Array, "probe_text", len(row), 1)
+	m.rows, m.spec.Flags = [][]byte{row}, unix.BPF_F_RDONLY_PROG
+	return frozenMap{m}
+}
+
+// frozenMap is a private map whose contents the verifier can rely on.
+type frozenMap struct{ *privateMap }
+
+func (m frozenMap) Handle() (*ebpf.Map, error) {
+	isNew := m.made == nil
+	handle, err := m.privateMap.Handle()
+	if err == nil && isNew {
+		err = handle.Freeze()
+	}
+	return handle, err
+}

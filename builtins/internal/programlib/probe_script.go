@@ -1,0 +1,138 @@
+package programlib
+
+import (
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"go.starlark.net/resolve"
+	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
+
+	"github.com/bpfsh/bpfsh/builtins/internal/probelib"
+	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
+	"github.com/bpfsh/bpfsh/internal/kernel/stream"
+	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/source"
+	"github.com/bpfsh/bpfsh/internal/tracer"
+)
+
+// probeScript shows the compiler the session's functions and values.
+type probeScript struct {
+	call    *api.Call
+	runtime *CompiledRuntime
+	uses    *[]starlark.Value // the maps and the like that the probe refers to
+}
+
+func (s probeScript) Thread() *starlark.Thread { return s.call.Thread }
+
+func (s probeScript) Locate(pos syntax.Position) source.Location { return s.call.Sources.Locate(pos) }
+
+func (s probeScript) Tree(fn *starlark.Function) (*resolve.Function, bool) {
+	return s.call.Sources.Function(fn)
+}
+
+func (s probeScript) Predeclared(fn *starlark.Function, name string) (starlark.Value, bool) {
+	return s.call.Predeclared(fn, name)
+}
+
+func (s probeScript) Pointees() compile.Pointees {
+	return script.Shared(s.call.State, func() compile.Pointees { return compile.Pointees{} })
+}
+
+func (s probeScript) Resource(value starlark.Value) any {
+	if namespace, ok := value.(api.Namespace); ok {
+		switch namespace.Module {
+		case probelib.CurrentModule:
+			return compile.Current
+		case probelib.BpfModule:
+			return compile.BPF
+		}
+	}
+	owner, ok := value.(interface{ Kernel() any })
+	if !ok {
+		return nil
+	}
+	s.use(value)
+	switch object := owner.Kernel().(type) {
+	case *bpfmap.Global:
+		return probeVariable{object}
+	case *bpfmap.Map:
+		return probeMap{object}
+	case *aggmap.Aggregation:
+		return probeAggregation{object}
+	case *stream.Stream:
+		return probeStream{object}
+	case *perfevent.Counter:
+		return compile.PerfCounter{Map: object}
+	}
+	return owner.Kernel()
+}
+
+// use notes a value that the probe refers to, and that it may give types to.
+func (s probeScript) use(value starlark.Value) {
+	if slices.Contains(*s.uses, value) {
+		return
+	}
+	*s.uses = append(*s.uses, value)
+	if typed, ok := value.(typedByUse); ok {
+		s.call.IfFails(typed.Checkpoint())
+	}
+}
+
+type probeMap struct{ *bpfmap.Map }
+
+func (m probeMap) Ledger() (assemble.Map, error) { return m.Map.Ledger() }
+
+// probeVariable hides that a variable is a map.
+type probeVariable struct{ global *bpfmap.Global }
+
+func (v probeVariable) Handle() (*ebpf.Map, error) { return v.global.Handle() }
+
+func (v probeVariable) Value() btf.Type { return v.global.Value() }
+
+type probeAggregation struct{ *aggmap.Aggregation }
+
+func (a probeAggregation) Storage(key btf.Type) (cells compile.Cells, err error) {
+	if cells.Control, err = a.Control(); err != nil {
+		return cells, err
+	}
+	if key == nil {
+		cells.Unkeyed, err = a.Unkeyed()
+		return cells, err
+	}
+	halves, err := a.Keyed(key)
+	if err == nil {
+		cells.Halves = [2]assemble.Map{halves[0], halves[1]}
+		cells.Zero, err = a.Zero()
+	}
+	return cells, err
+}
+
+type probeStream struct{ *stream.Stream }
+
+func (s probeStream) IsRing() bool { return s.Kind() == stream.RingBuf }
+
+func (s probeStream) Lost() (assemble.Map, error) { return s.Failures() }
+
+// CgroupVersion implements compile.Script.
+func (s probeScript) CgroupVersion() (int, error) {
+	ids := tracer.CgroupIDsOf(s.call.State)
+	if ids.InProbes == 0 {
+		version, err := ids.Choose()
+		if err != nil {
+			return 0, err
+		}
+		ids.InProbes = version
+		s.call.IfFails(func() error {
+			ids.InProbes = 0
+			return nil
+		})
+	}
+	return ids.InProbes, nil
+}

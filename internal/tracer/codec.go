@@ -1,0 +1,49 @@
+package tracer
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cilium/ebpf/btf"
+	"go.starlark.net/starlark"
+
+	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/foreign"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/codec"
+	"github.com/bpfsh/bpfsh/internal/stacks"
+)
+
+// Codec plans the codec of t, with the typedefs that only probes make, for
+// values that are yet to be written.
+func Codec(state *script.State, t btf.Type) (*codec.Codec, error) {
+	return CodecSince(state, t, images.Now())
+}
+
+// CodecSince is codecFor for values that may be as old as since. The frames of
+// a stack are named by the code that was at their addresses from then on.
+func CodecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
+	if err := foreign.CheckValues(t); err != nil {
+		return nil, err
+	}
+	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
+	return codec.For(t, sizedBytes, stacks.Codec(state, false, since), stacks.Codec(state, true, since))
+}
+
+func decodeSizedBytes(data []byte) (starlark.Value, error) {
+	if len(data) < 8 || binary.NativeEndian.Uint64(data) > uint64(len(data)-8) {
+		return nil, fmt.Errorf("a %s has a length beyond its end", compile.SizedBytesType)
+	}
+	return starlark.Bytes(data[8:][:binary.NativeEndian.Uint64(data)]), nil
+}
+
+func encodeSizedBytes(value starlark.Value, data []byte) error {
+	b, ok := value.(starlark.Bytes)
+	if !ok || len(b) > len(data)-8 {
+		return fmt.Errorf("got %s, want at most %d bytes", value.Type(), len(data)-8)
+	}
+	binary.NativeEndian.PutUint64(data, uint64(len(b)))
+	copy(data[8:], b)
+	return nil
+}

@@ -1,0 +1,30 @@
+package tracer
+
+import (
+	"fmt"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/loader"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+)
+
+// HooksForProgram reads the hook of a program that is only loaded: a hook, a
+// pattern or a bare kind.
+func HooksForProgram(call *api.Call, spelling string) ([]hook.Hook, loader.Target, error) {
+	h, err := hook.Parse(spelling)
+	if err != nil {
+		return nil, loader.Target{}, err
+	}
+	hooks := []hook.Hook{h}
+	if !h.IsBare() && h.Kind != hook.StructOps {
+		plan, err := Attacher(call.State).Resolve(hooks, nil)
+		if err != nil {
+			return nil, loader.Target{}, err
+		}
+		hooks = plan.Hooks
+	}
+	if h.Kind.Targeted() && (h.IsBare() || len(hooks) > 1) {
+		return nil, loader.Target{}, fmt.Errorf("a %s program is loaded for exactly one hook; name it, as in %s", h.Kind, h.Kind.Usage())
+	}
+	return hooks, Attacher(call.State).Target(hooks, false), nil
+}
