@@ -12,7 +12,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
-	"github.com/bpfsh/bpfsh/internal/program/exits"
+	"github.com/bpfsh/bpfsh/internal/program/flow"
 	"github.com/bpfsh/bpfsh/internal/program/signature"
 	"github.com/bpfsh/bpfsh/internal/program/usdt"
 )
@@ -24,7 +24,7 @@ type binaryFile struct {
 
 	// These are read on first use.
 	markers    *usdt.File
-	code       *exits.File
+	code       *flow.File
 	debug      *signature.File
 	debugError error
 }

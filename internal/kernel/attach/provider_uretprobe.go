@@ -9,7 +9,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/tailcall"
-	"github.com/bpfsh/bpfsh/internal/program/exits"
+	"github.com/bpfsh/bpfsh/internal/program/flow"
 )
 
 // uretprobes provides uretprobe, as a uprobe on each instruction that ends a call of the function.
@@ -21,15 +21,15 @@ type uretprobes struct {
 	link     *Link
 }
 
-func (b *binaryFile) readCode() (_ *exits.File, err error) {
+func (b *binaryFile) readCode() (_ *flow.File, err error) {
 	if b.code == nil {
-		b.code, err = exits.Open(b.File)
+		b.code, err = flow.Open(b.File)
 	}
 	return b.code, err
 }
 
 // exits returns those of each function that h names.
-func (u *uretprobes) exits(h hook.Hook, process *pidns.Process) ([]*exits.Exits, error) {
+func (u *uretprobes) exits(h hook.Hook, process *pidns.Process) ([]*flow.Exits, error) {
 	file, err := u.binary(h, process)
 	if err != nil {
 		return nil, err
@@ -42,14 +42,14 @@ func (u *uretprobes) exits(h hook.Hook, process *pidns.Process) ([]*exits.Exits,
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
-	openLibrary := func(name string) (*exits.File, error) {
+	openLibrary := func(name string) (*flow.File, error) {
 		library, err := u.binary(hook.Hook{Kind: h.Kind, Scope: name}, process)
 		if err != nil {
 			return nil, err
 		}
 		return library.readCode()
 	}
-	all := make([]*exits.Exits, len(functions))
+	all := make([]*flow.Exits, len(functions))
 	for i, function := range functions {
 		if all[i], err = code.Find(function, openLibrary); err != nil {
 			return nil, fmt.Errorf("%s is not traceable: its returns cannot be found: %w", h, err)

@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/program/exits"
+	"github.com/bpfsh/bpfsh/internal/program/flow"
 )
 
 // A row is a step as the kernel reads it. One program serves all steps, since each program costs a link.
@@ -21,7 +21,7 @@ type row struct {
 	Computed, InMemory     uint64
 	Offset                 int64
 	Terms                  [2]hook.Term
-	Within                 [2]exits.Span
+	Within                 [2]flow.Span
 }
 
 const rowSize = uint32(unsafe.Sizeof(row{}))
@@ -33,7 +33,7 @@ func word(yes bool) uint64 {
 	return 0
 }
 
-func newRow(cookie uint64, index int, step exits.Step, onGoroutine bool) row {
+func newRow(cookie uint64, index int, step flow.Step, onGoroutine bool) row {
 	r := row{Hook: cookie, Index: uint64(index), OnGoroutine: word(onGoroutine), Arrival: uint64(step.Arrival)}
 	d := step.Departure
 	if d == nil {
@@ -75,14 +75,14 @@ func (f *Follower) arrive() asm.Instructions {
 		code(fromRow(sum, unsafe.Offsetof(layout.Arrival)), asm.JEq.Imm(found, 0, "unmarked")),
 		code(load(asm.R0, found, markLeft), asm.JEq.Imm(asm.R0, 0, "inside")),
 		code(load(asm.R0, found, markTo), fromRow(asm.R1, unsafe.Offsetof(layout.Index)), asm.JNE.Reg(asm.R0, asm.R1, "astray")),
-		code(asm.Mov.Imm(asm.R0, 0), store(found, markLeft, asm.R0), asm.JNE.Imm(sum, int32(exits.Enters), "arrived")),
+		code(asm.Mov.Imm(asm.R0, 0), store(found, markLeft, asm.R0), asm.JNE.Imm(sum, int32(flow.Enters), "arrived")),
 		code(load(asm.R0, found, markCalls), asm.Add.Imm(asm.R0, 1), store(found, markCalls, asm.R0), asm.Ja.Label("arrived")),
 
 		label("astray"), f.loseMark(), code(asm.Ja.Label("unmarked")),
 
-		label("inside"), code(asm.JLT.Imm(sum, int32(exits.Begins), "arrived")), f.dropMark(),
+		label("inside"), code(asm.JLT.Imm(sum, int32(flow.Begins), "arrived")), f.dropMark(),
 
-		label("unmarked"), code(asm.JNE.Imm(sum, int32(exits.Enters), "arrived")), f.newMark("arrived"),
+		label("unmarked"), code(asm.JNE.Imm(sum, int32(flow.Enters), "arrived")), f.newMark("arrived"),
 		label("arrived"),
 	)
 }
@@ -152,7 +152,7 @@ func (f *Follower) depart() asm.Instructions {
 	return slices.Concat(
 		code(fromRow(asm.R0, unsafe.Offsetof(layout.Marks)), asm.JNE.Imm(asm.R0, 0, "own"), asm.JEq.Imm(found, 0, "done"), asm.Ja.Label("marked")),
 		label("own"), f.newMark("marked"),
-		label("marked"), code(fromRow(asm.R0, unsafe.Offsetof(layout.To)), asm.JNE.Imm(asm.R0, exits.Unknown, "known")),
+		label("marked"), code(fromRow(asm.R0, unsafe.Offsetof(layout.To)), asm.JNE.Imm(asm.R0, flow.Unknown, "known")),
 		f.loseMark(), code(asm.Ja.Label("done")),
 		label("known"), code(store(found, markTo, asm.R0), asm.FnKtimeGetNs.Call(), store(found, markLeft, asm.R0)),
 	)

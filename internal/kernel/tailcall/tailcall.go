@@ -1,5 +1,5 @@
 // Package tailcall follows the calls of a user function through its tail calls, so that a return
-// probe fires when the function that was jumped to returns. Package exits says where the probes go.
+// probe fires when the function that was jumped to returns. Package flow says where the probes go.
 package tailcall
 
 import (
@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
-	"github.com/bpfsh/bpfsh/internal/program/exits"
+	"github.com/bpfsh/bpfsh/internal/program/flow"
 )
 
 // A call is the key of a mark. Its depth is the stack pointer, or in Go the distance from the
@@ -74,7 +74,7 @@ func (f *Follower) newMap(spec ebpf.MapSpec) (*ebpf.Map, error) {
 
 // Finisher returns the program for a return that other functions share. Its cookie is the hook's,
 // which it passes on to the script's program.
-func (f *Follower) Finisher(at exits.Return, onGoroutine bool) (*ebpf.Program, error) {
+func (f *Follower) Finisher(at flow.Return, onGoroutine bool) (*ebpf.Program, error) {
 	kind := finisher{at.ByKernel, onGoroutine}
 	if f.finishers[kind] == nil {
 		program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
@@ -91,12 +91,12 @@ func (f *Follower) Finisher(at exits.Return, onGoroutine bool) (*ebpf.Program, e
 // Steps gathers the steps of several hooks for one program.
 type Steps struct {
 	// Places are where the program goes. The cookie of each is its index.
-	Places []exits.Place
+	Places []flow.Place
 	rows   []row
 }
 
 // Add takes the steps of the hook with this cookie.
-func (s *Steps) Add(hook uint64, found *exits.Exits) {
+func (s *Steps) Add(hook uint64, found *flow.Exits) {
 	for i, step := range found.Steps {
 		s.Places, s.rows = append(s.Places, step.Place), append(s.rows, newRow(hook, i, step, found.OnGoroutine))
 	}

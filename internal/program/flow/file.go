@@ -1,4 +1,6 @@
-package exits
+// Package flow reads the machine code of a program or library, to find where the calls of a
+// function begin and end.
+package flow
 
 import (
 	"cmp"

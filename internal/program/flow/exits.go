@@ -1,13 +1,4 @@
-// Package exits finds where the calls of a function in a program or library end.
-//
-// The kernel's own return probe replaces the return address, which breaks exceptions,
-// coroutines, setjmp, Go, and any code that looks at its caller. A breakpoint on each
-// return instruction changes nothing, but needs the function's code to be read.
-//
-// A call that ends in a tail call returns from another function's code, and that code has
-// other callers too. Such a call is marked as it leaves, by its process and stack pointer,
-// and the other function's returns count only for marked calls.
-package exits
+package flow
 
 import (
 	"errors"
@@ -18,6 +9,14 @@ import (
 )
 
 // Exits are the breakpoints that see each return of one function once.
+//
+// The kernel's own return probe replaces the return address, which breaks exceptions,
+// coroutines, setjmp, Go, and any code that looks at its caller. A breakpoint on each
+// return instruction changes nothing, but needs the function's code to be read.
+//
+// A call that ends in a tail call returns from another function's code, and that code has
+// other callers too. Such a call is marked as it leaves, by its process and stack pointer,
+// and the other function's returns count only for marked calls.
 type Exits struct {
 	Returns []Return
 	// Steps keep the marks. There are none for a function whose returns are all its own.
