@@ -9,6 +9,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 func newBTFDumpCommand() *cobra.Command {
@@ -98,7 +99,7 @@ func dumpRecords(out io.Writer, format string, spec *ktypes.Spec, types []btf.Ty
 		ids[i], _ = spec.ID(t)
 	}
 	if format == "json" {
-		return btfdump.Records{Types: wire}.WriteJSON(out, ids...)
+		return btfdump.Records{Table: wire}.WriteJSON(out, render.JSONString, ids...)
 	}
-	return btfdump.Records{Types: wire}.WriteText(out, ids...)
+	return btfdump.Records{Table: wire}.WriteText(out, ids...)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 var le = binary.LittleEndian
@@ -132,20 +134,8 @@ func (im *image) payload() ([]byte, error) {
 
 func hasPVHEntry(vmlinux []byte) bool {
 	const phys32Entry = 18
-	file, err := elf.NewFile(bytes.NewReader(vmlinux))
-	if err != nil {
-		return false
-	}
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_NOTE {
-			notes, _ := io.ReadAll(segment.Open())
-			// A note's type comes just before its owner's name.
-			if bytes.Contains(notes, append(le.AppendUint32(nil, phys32Entry), "Xen\x00"...)) {
-				return true
-			}
-		}
-	}
-	return false
+	file, err := objfile.Parse(vmlinux)
+	return err == nil && file.Note("Xen", phys32Entry) != nil
 }
 
 const gzipMagic = "\x1f\x8b"

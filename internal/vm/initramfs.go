@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 const (
@@ -58,7 +59,7 @@ func buildInitramfs(program string, arch *architecture, modules []module) (*os.F
 // sharedLibraries lists what program needs in order to start. Releases are
 // static, but a plain `go build` links the C library.
 func sharedLibraries(program string, arch *architecture) ([]string, error) {
-	file, err := elf.Open(program)
+	file, err := objfile.Open(program)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,6 @@
 package vm
 
 import (
-	"bytes"
-	"debug/elf"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A module is an unpacked kernel module.
@@ -153,11 +153,11 @@ func (t *moduleTree) cachedImage(name string) ([]byte, error) {
 
 // moduleInfo returns the values that modinfo prints for key.
 func moduleInfo(image []byte, key string) (values []string) {
-	file, err := elf.NewFile(bytes.NewReader(image))
-	if err != nil || file.Section(".modinfo") == nil {
+	file, err := objfile.Parse(image)
+	if err != nil {
 		return nil
 	}
-	info, _ := file.Section(".modinfo").Data()
+	info, _ := file.Contents(".modinfo")
 	for entry := range strings.SplitSeq(string(info), "\x00") {
 		if value, ok := strings.CutPrefix(entry, key+"="); ok {
 			values = append(values, value)

@@ -3,6 +3,7 @@ package btfdump
 import (
 	"encoding/json"
 	"math"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
@@ -79,12 +80,13 @@ func TestRecordsAreBpftools(t *testing.T) {
 	table, err := btfbuilder.NewTable(awkward(t)...)
 	must(t, err)
 	path := tempFile(t, "types.btf", string(table.Marshal()))
+	quote := func(name string) []byte { return strconv.AppendQuote(nil, name) }
 	var text, object strings.Builder
-	must(t, Records{btfwire.Read(table, nil)}.WriteText(&text))
+	must(t, Records{(*flat.Table)(table)}.WriteText(&text))
 	if diff := cmp.Diff(command(t, "bpftool", "btf", "dump", "file", path), text.String()); diff != "" {
 		t.Error(diff)
 	}
-	must(t, Records{btfwire.Read(table, nil)}.WriteJSON(&object))
+	must(t, Records{(*flat.Table)(table)}.WriteJSON(&object, quote))
 	var got, want any
 	must(t, json.Unmarshal([]byte(object.String()), &got))
 	must(t, json.Unmarshal([]byte(command(t, "bpftool", "-j", "btf", "dump", "file", path)), &want))

@@ -29,7 +29,7 @@ func (t *Table) check() (uint32, error) {
 			case ref >= first:
 				target = kinds[ref-first]
 			default:
-				target = t.record(ref).Kind()
+				target = t.Record(ref).Kind()
 			}
 			if mayRefer[rec.Kind()]>>target&1 == 0 {
 				return id, fmt.Errorf("%s cannot refer to %s", t.describe(id), t.describe(rec[at]))
@@ -37,7 +37,7 @@ func (t *Table) check() (uint32, error) {
 		}
 	}
 	for id := first; id < end; id++ {
-		if kinds[id-first] == DeclTag && !t.tagFits(t.record(id)) {
+		if kinds[id-first] == DeclTag && !t.tagFits(t.Record(id)) {
 			return id, fmt.Errorf("%s is on a member or parameter that does not exist", t.describe(id))
 		}
 	}
@@ -76,9 +76,9 @@ var mayRefer = func() (sets [32]uint32) {
 }()
 
 func (t *Table) tagFits(tag Record) bool {
-	target, index := t.record(tag[2]), int(int32(tag[3]))
+	target, index := t.Record(tag[2]), int(int32(tag[3]))
 	if target.Kind() == Func {
-		target = t.record(target[2])
+		target = t.Record(target[2])
 	} else if !target.Kind().Composite() {
 		return index == -1
 	}

@@ -62,7 +62,7 @@ func TestMergeWithDeclarationsLosesNothing(t *testing.T) {
 		next:
 			for id := uint32(1); int(id) <= table.Len(); id++ {
 				for candidate := uint32(1); int(candidate) <= merged.Len(); candidate++ {
-					if merged.record(candidate)[1] == table.record(id)[1] || table.record(id).Declaration() {
+					if merged.Record(candidate)[1] == table.Record(id)[1] || table.Record(id).Declaration() {
 						if fits(table, id, merged, candidate, map[[2]uint32]bool{}) {
 							continue next
 						}
@@ -84,17 +84,17 @@ func pointing(name string, target btf.Type) *btf.Struct {
 func chains(t *Table) (list []string) {
 	var chain func(id uint32) string
 	chain = func(id uint32) string {
-		switch rec := t.record(id); {
+		switch rec := t.Record(id); {
 		case rec.Declaration():
 			return string(t.stringAt(rec[0])) + "?"
 		case rec.Kind() == Struct && rec.Items() > 0:
-			return string(t.stringAt(rec[0])) + ">" + chain(t.record(rec[4])[2])
+			return string(t.stringAt(rec[0])) + ">" + chain(t.Record(rec[4])[2])
 		default:
 			return fmt.Sprintf("%s/%d", t.stringAt(rec[0]), rec[2])
 		}
 	}
 	for id := t.firstID(); id < t.firstID()+uint32(t.Len()); id++ {
-		if rec := t.record(id); rec.Kind() == Struct && rec.Items() > 0 {
+		if rec := t.Record(id); rec.Kind() == Struct && rec.Items() > 0 {
 			list = append(list, chain(id))
 		}
 	}
@@ -151,12 +151,12 @@ func TestSplitHoldsWhatTheBaseLacks(t *testing.T) {
 		}
 		class := classes(module, own)
 		for id := uint32(1); int(id) <= module.Len(); id++ {
-			if rec := module.record(id); rec[0] != 0 && rec.Kind() != TypeTag && !slices.Contains(class[1], class[0][id]) {
+			if rec := module.Record(id); rec[0] != 0 && rec.Kind() != TypeTag && !slices.Contains(class[1], class[0][id]) {
 				t.Errorf("%s is lost", module.describe(id))
 			}
 		}
 		for id := own.firstID(); int(id) < len(class[1]); id++ {
-			if rec := own.record(id); rec.Tag().Name != 0 && slices.Index(class[1], class[1][id]) != int(id) {
+			if rec := own.Record(id); rec.Tag().Name != 0 && slices.Index(class[1], class[1][id]) != int(id) {
 				t.Errorf("%s is a copy", own.describe(id))
 			}
 		}

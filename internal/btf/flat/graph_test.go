@@ -114,7 +114,7 @@ func mustTable(t testing.TB) func(*Table, error) *Table {
 
 // ownText is a type without its references.
 func ownText(t *Table, id uint32) (text string, refs []uint32) {
-	rec := slices.Clone(t.record(id))
+	rec := slices.Clone(t.Record(id))
 	var names []string
 	rec.Rename(func(offset uint32) uint32 {
 		names = append(names, string(t.stringAt(offset)))
@@ -171,7 +171,7 @@ func fits(a *Table, x uint32, b *Table, y uint32, assumed map[[2]uint32]bool) bo
 		return true
 	}
 	assumed[[2]uint32{x, y}] = true
-	if mine, theirs := a.record(x), b.record(y); mine.Declaration() {
+	if mine, theirs := a.Record(x), b.Record(y); mine.Declaration() {
 		return mine.Tag().Kind == theirs.Tag().Kind && string(a.stringAt(mine[0])) == string(b.stringAt(theirs[0]))
 	}
 	textA, refsA := ownText(a, x)

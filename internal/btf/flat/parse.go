@@ -143,7 +143,7 @@ func (t *Table) parseTypes(section []byte) error {
 		if l.fixed == 0 || rec[1]&0x60ff0000 != 0 {
 			return damaged("type section", 4*at, "type %d has an unknown kind (info word %#08x)", id, rec[1])
 		}
-		size := int(l.fixed) + int(l.item)*rec.Items()
+		size := l.words(rec.Items())
 		if size > len(rec) {
 			return damaged("type section", 4*at, "type %d (%s) is truncated", id, rec.Kind())
 		}

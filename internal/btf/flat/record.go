@@ -4,6 +4,11 @@
 // deduplicating fast.
 package flat
 
+import (
+	"iter"
+	"slices"
+)
+
 // Kind is a BTF type kind.
 type Kind uint8
 
@@ -75,6 +80,9 @@ var layouts = [32]layout{
 	Enum64:   {name: "enum", fixed: 3, item: 3, itemNamed: true},
 }
 
+// words is the size of a record with so many items.
+func (l *layout) words(items int) int { return int(l.fixed) + int(l.item)*items }
+
 func (k Kind) String() string { return layouts[k&31].name }
 
 // Composite reports whether k is a struct or a union.
@@ -96,6 +104,12 @@ func (r Record) Kind() Kind { return Kind(r[1] >> 24 & 31) }
 // Items returns the number of members, enumerators, parameters or variables.
 // For a function it is the linkage.
 func (r Record) Items() int { return int(r[1] & MaxItems) }
+
+// EachItem yields the words of each member, enumerator, parameter or variable.
+func (r Record) EachItem() iter.Seq[[]uint32] {
+	l := &layouts[r.Kind()]
+	return slices.Chunk([]uint32(r[l.fixed:]), max(int(l.item), 1))
+}
 
 // Refs locates the type IDs: they are r[i] for i := from; i < to; i += step.
 func (r Record) Refs() (from, to, step int) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/cilium/ebpf/btf"
@@ -61,15 +62,30 @@ func (t *Table) firstString() uint32 {
 
 var voidRecord = Record{0, 0, 0}
 
-func (t *Table) record(id uint32) Record {
+// Record returns the type with an ID, which may be void or the base's. Do not change it.
+func (t *Table) Record(id uint32) Record {
 	if id == 0 {
 		return voidRecord
 	}
 	if id < t.firstID() {
-		return t.base.record(id)
+		return t.base.Record(id)
 	}
 	return t.types.At(id - t.firstID())
 }
+
+// All yields the table's own types, with their IDs.
+func (t *Table) All() iter.Seq2[uint32, Record] {
+	return func(yield func(uint32, Record) bool) {
+		for i := range uint32(t.Len()) {
+			if !yield(t.firstID()+i, t.types.At(i)) {
+				return
+			}
+		}
+	}
+}
+
+// Name returns the string at an offset that one of the table's records holds.
+func (t *Table) Name(offset uint32) string { return string(t.stringAt(offset)) }
 
 func (t *Table) stringAt(offset uint32) []byte {
 	if offset < t.firstString() {
@@ -80,7 +96,7 @@ func (t *Table) stringAt(offset uint32) []byte {
 
 // describe names a type for an error message.
 func (t *Table) describe(id uint32) string {
-	rec := t.record(id)
+	rec := t.Record(id)
 	if rec[0] == 0 {
 		return fmt.Sprintf("type %d (%s)", id, rec.Kind())
 	}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 )
@@ -41,7 +41,7 @@ func readInternals() (internals, error) {
 		return internals{}, onlyExhaustion(err)
 	}
 	defer unix.Munmap(raw) //nolint:errcheck // it is a whole mapping
-	offsets := btfwire.ScanOffsets(raw)
+	offsets := flat.ScanOffsets(raw)
 	var known internals
 	_, known.multiHasSlots = offsets.Of("fprobe.rethook")
 	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
@@ -77,7 +77,7 @@ func mapKernelTypes() ([]byte, error) {
 }
 
 // offsetsOf gives nil unless it finds every member.
-func offsetsOf(offsets *btfwire.Offsets, members ...string) (at []int32) {
+func offsetsOf(offsets *flat.Offsets, members ...string) (at []int32) {
 	for _, member := range members {
 		offset, found := offsets.Of(member)
 		if !found {
@@ -88,7 +88,7 @@ func offsetsOf(offsets *btfwire.Offsets, members ...string) (at []int32) {
 	return at
 }
 
-func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
+func findTimerToProgram(offsets *flat.Offsets) []int32 {
 	at := offsetsOf(offsets, "perf_event.hw.hrtimer", "perf_event.prog", "bpf_prog.aux", "bpf_prog_aux.id")
 	if at == nil {
 		return nil
@@ -96,7 +96,7 @@ func findTimerToProgram(offsets *btfwire.Offsets) []int32 {
 	return []int32{at[1] - at[0], at[2], at[3]}
 }
 
-func findTaskLayout(offsets *btfwire.Offsets) *taskLayout {
+func findTaskLayout(offsets *flat.Offsets) *taskLayout {
 	const statusCompat, flag32Bit = 1 << 1, 1 << 22 // TS_COMPAT and _TIF_32BIT
 	mode, bit32 := "thread_info.status", int32(statusCompat)
 	if hook.Native() == hook.ARM64 {

@@ -14,7 +14,9 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -66,7 +68,7 @@ func (u *uprobes) binary(h hook.Hook, process *pidns.Process) (*binaryFile, erro
 	if process != nil {
 		folder = process.Dir
 	}
-	path, err := elfsym.Find(h.Scope, folder)
+	path, err := locate.Binary(h.Scope, folder)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
@@ -85,8 +87,8 @@ func (u *uprobes) binary(h hook.Hook, process *pidns.Process) (*binaryFile, erro
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
-	if file.Machine != elfsym.NativeMachine() {
-		return nil, fmt.Errorf("%s is not traceable: %s holds code for %s, not %s", h, path, file.Machine, elfsym.NativeMachine())
+	if file.Machine != objfile.NativeMachine() {
+		return nil, fmt.Errorf("%s is not traceable: %s holds code for %s, not %s", h, path, file.Machine, objfile.NativeMachine())
 	}
 	if len(u.binaries) >= mostBinaries {
 		clear(u.binaries)

@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 
-	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
@@ -32,7 +32,7 @@ type numberLayout struct{ pid, level, id, namespace, inode int32 }
 // upidSizeShift multiplies by the size of struct upid: an int and a pointer.
 const upidSizeShift = 4
 
-func findNumberLayout(offsets *btfwire.Offsets) *numberLayout {
+func findNumberLayout(offsets *flat.Offsets) *numberLayout {
 	at := offsetsOf(offsets, "task_struct.thread_pid", "pid.level", "pid.numbers", "upid.nr", "upid.ns", "pid_namespace.ns.inum")
 	if at == nil {
 		return nil

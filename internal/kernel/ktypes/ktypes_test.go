@@ -113,7 +113,7 @@ func TestDamageNeverPanics(t *testing.T) {
 }
 
 func use(spec *ktypes.Spec) {
-	must(0, btfdump.Records{Types: must(spec.Wire())}.WriteText(new(strings.Builder)))
+	must(0, btfdump.Records{Table: must(spec.Wire())}.WriteText(new(strings.Builder)))
 	_, _ = spec.Constant("RED")
 	for _, typ := range must(spec.Types()) {
 		_, _ = btfdump.C(typ)

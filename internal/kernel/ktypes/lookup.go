@@ -11,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
@@ -241,10 +242,10 @@ func (s *Spec) indexEnums() error {
 		return err
 	}
 	s.enums = map[string][]btf.TypeID{}
-	for id := wire.First; id < len(wire.ByID); id++ {
-		if record := wire.ByID[id]; strings.HasPrefix(record.Kind(), "ENUM") {
-			for item := range record.Items() {
-				name := wire.String(item[0])
+	for id, record := range wire.All() {
+		if kind := record.Kind(); kind == flat.Enum || kind == flat.Enum64 {
+			for item := range record.EachItem() {
+				name := wire.Name(item[0])
 				s.enums[name] = append(s.enums[name], btf.TypeID(id))
 			}
 		}

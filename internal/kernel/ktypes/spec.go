@@ -11,7 +11,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/btf/btfwire"
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
@@ -58,14 +58,8 @@ func parseTable(raw []byte, base *Spec) (*btfbuilder.Table, error) {
 // call it by name.
 func FromTable(name string, table *btfbuilder.Table, base *Spec) (*Spec, error) {
 	s := &Spec{name: name, base: base, table: func() (*btfbuilder.Table, error) { return table, nil }}
-	wire, err := s.Wire()
-	if err != nil {
-		return nil, err
-	}
-	s.bigEndian = wire.BigEndian
-	if err := wire.CheckNames(); err != nil {
-		return nil, err
-	}
+	s.bigEndian = (*flat.Table)(table).BigEndian()
+	var err error
 	// Spec refuses a table that is too deep. For a split one it also parses the
 	// base again, which a table too small to be deep is spared.
 	const surelyShallow = 50_000
@@ -140,17 +134,10 @@ func (s *Spec) Graph() *btf.Spec { return s.graph }
 // Table returns the types in wire form.
 func (s *Spec) Table() (*btfbuilder.Table, error) { return s.table() }
 
-// Wire returns the records of the types, with those of the base.
-func (s *Spec) Wire() (*btfwire.Types, error) {
+// Wire is Table, for reading record by record.
+func (s *Spec) Wire() (*flat.Table, error) {
 	table, err := s.table()
-	var base *btfbuilder.Table
-	if err == nil && s.base != nil {
-		base, err = s.base.table()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return btfwire.Read(table, base), nil
+	return (*flat.Table)(table), err
 }
 
 func (s *Spec) original(t btf.Type) btf.Type {

@@ -7,9 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -19,6 +17,7 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // Object is a parsed file. Nothing of it is in the kernel until Create.
@@ -31,13 +30,14 @@ type Object struct {
 	borrowed []*Instance
 }
 
+const howToBuild = "build one with clang -O2 -g -target bpf -c"
+
 // Open reads the file at path. It needs no privileges.
 func Open(path string) (o *Object, err error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
+	file, err := objfile.Open(path)
+	if errors.As(err, new(*objfile.Damage)) {
+		return nil, fmt.Errorf("%s is not an ELF file, or is damaged (%w); %s", path, err, howToBuild)
+	} else if err != nil {
 		return nil, err
 	}
 	defer file.Close()
@@ -79,18 +79,12 @@ func unwrapKconfig(types *btf.Spec) {
 	}
 }
 
-func checkHeader(path string, file *os.File) error {
-	const build = "build one with clang -O2 -g -target bpf -c"
-	header, err := elf.NewFile(file)
+func checkHeader(path string, header *objfile.File) error {
 	switch {
-	case errors.As(err, new(*fs.PathError)):
-		return err
-	case err != nil:
-		return fmt.Errorf("%s is not an ELF file, or is damaged (%w); %s", path, err, build)
 	case header.Machine != elf.EM_BPF && (header.Machine != elf.EM_NONE || header.Type != elf.ET_REL):
-		return fmt.Errorf("%s is not a BPF object: it is for %s; %s", path, strings.TrimPrefix(header.Machine.String(), "EM_"), build)
+		return fmt.Errorf("%s is not a BPF object: it is for %s; %s", path, strings.TrimPrefix(header.Machine.String(), "EM_"), howToBuild)
 	case header.ByteOrder.Uint16([]byte{1, 0}) != binary.NativeEndian.Uint16([]byte{1, 0}):
-		return fmt.Errorf("%s has the wrong byte order for this machine; %s", path, build)
+		return fmt.Errorf("%s has the wrong byte order for this machine; %s", path, howToBuild)
 	}
 	if err := checkTypes(header.Section(".BTF")); err != nil {
 		return fmt.Errorf("cannot read %s: %w", path, err)

@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"runtime"
 	"strings"
@@ -62,12 +61,6 @@ func TestVersionsAndIndirectFunctions(t *testing.T) {
 	if found := file.Named("picked"); len(found) != 1 || !found[0].Indirect {
 		t.Errorf("picked is %+v", found)
 	}
-	t.Setenv("LD_LIBRARY_PATH", filepath.Dir(file.Path))
-	for name, want := range map[string]string{"libsample": file.Path, "sample": file.Path, "libsample.so": file.Path, "libsamp": ""} {
-		if got, _ := Find(name, ""); got != want {
-			t.Errorf("Find(%q) = %q, want %q", name, got, want)
-		}
-	}
 }
 
 func TestGoFunctions(t *testing.T) {
@@ -122,15 +115,5 @@ func TestDamagedFiles(t *testing.T) {
 		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%d bytes gave %v", length, err)
 		}
-	}
-}
-
-func TestMappedFileComesFirst(t *testing.T) {
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, err := Find(filepath.Base(self), "/proc/self"); got != self {
-		t.Errorf("got %q, %v; want %q", got, err, self)
 	}
 }

@@ -1,4 +1,5 @@
-package elfsym
+// Package locate finds a program or a shared library on this machine by its name.
+package locate
 
 import (
 	"debug/elf"
@@ -6,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -14,18 +14,10 @@ import (
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
-// NativeMachine is the machine whose code this kernel runs.
-func NativeMachine() elf.Machine {
-	if runtime.GOARCH == "arm64" {
-		return elf.EM_AARCH64
-	}
-	return elf.EM_X86_64
-}
-
-// Find returns the absolute path of a binary given by its path, by its name on
+// Binary returns the absolute path of a binary given by its path, by its name on
 // PATH, or by a library's short name such as libc. If process is a folder of
 // /proc, a file of that name which the process has mapped comes first.
-func Find(name, process string) (string, error) {
+func Binary(name, process string) (string, error) {
 	if strings.Contains(name, "/") {
 		if _, err := os.Stat(name); os.IsNotExist(err) {
 			return "", fmt.Errorf("there is no file %s", name)
@@ -119,5 +111,5 @@ func isNative(path string) bool {
 		return false
 	}
 	defer file.Close()
-	return file.Machine == NativeMachine() && file.Class == elf.ELFCLASS64
+	return file.Machine == objfile.NativeMachine() && file.Class == elf.ELFCLASS64
 }

@@ -1,4 +1,4 @@
-package btfwire
+package flat
 
 import (
 	"encoding/binary"
@@ -6,54 +6,47 @@ import (
 	"strings"
 )
 
-// Offsets finds members and variables in BTF of this machine's byte order. It decodes no more
-// than it must, for callers that cannot afford to index a whole kernel.
+// Offsets finds members and variables in raw BTF of this machine's byte order. It reads the
+// bytes where they lie, for callers that cannot afford to Parse a whole kernel.
 type Offsets struct {
 	types, strings        []byte
-	composites, variables []entry // in the order of their IDs
+	composites, variables []scanned // in the order of their IDs
 }
 
-// An entry is a type, and where its record starts.
-type entry struct{ id, start int32 }
+// scanned is a type, and where its record starts.
+type scanned struct{ id, start int32 }
 
 // ScanOffsets keeps raw. It leaves out whatever follows damage, or a kind that it does not know.
 func ScanOffsets(raw []byte) *Offsets {
-	const magic, headerSize, recordHead = 0xeb9f, 24, 12
-	if len(raw) < headerSize || binary.NativeEndian.Uint16(raw) != magic {
+	const recordHead = 12
+	var header Table
+	types, names, err := header.parseHeader(raw)
+	if err != nil || header.bigEndian != hostBigEndian {
 		return &Offsets{}
 	}
-	section := func(field int) []byte {
-		start := min(word(raw, 1)+word(raw, field), len(raw))
-		return raw[start:min(start+word(raw, field+1), len(raw))]
-	}
-	o := &Offsets{types: section(2), strings: section(4)}
-	for id, at := 1, 0; at+recordHead <= len(o.types); id++ {
-		number, items := shape(o.types[at:])
-		if number == 0 || number >= len(kinds) {
+	o := &Offsets{types: types, strings: names}
+	for id, at := 1, 0; at+recordHead <= len(types); id++ {
+		kind, items := kindAndItems(types[at:])
+		next := at + 4*layouts[kind].words(items)
+		if next == at || next > len(types) {
 			break
 		}
-		next := at + 4*(kinds[number].fixed+kinds[number].item*items)
-		if next > len(o.types) {
-			break
-		}
-		switch number {
-		case structKind, unionKind:
-			o.composites = append(o.composites, entry{int32(id), int32(at)})
-		case variableKind:
-			o.variables = append(o.variables, entry{int32(id), int32(at)})
+		switch kind {
+		case Struct, Union:
+			o.composites = append(o.composites, scanned{int32(id), int32(at)})
+		case Var:
+			o.variables = append(o.variables, scanned{int32(id), int32(at)})
 		}
 		at = next
 	}
 	return o
 }
 
-const structKind, unionKind, variableKind = 4, 5, 14
-
 func word(data []byte, index int) int { return int(binary.NativeEndian.Uint32(data[4*index:])) }
 
-func shape(record []byte) (kind, items int) {
-	info := word(record, 1)
-	return info >> 24 & 31, info & 0xffff
+func kindAndItems(record []byte) (Kind, int) {
+	head := Record{0, uint32(word(record, 1))}
+	return head.Kind(), head.Items()
 }
 
 // isNamed reports whether a record or a member has this name.
@@ -63,7 +56,7 @@ func (o *Offsets) isNamed(record []byte, name string) bool {
 	return end < len(o.strings) && o.strings[end] == 0 && string(o.strings[start:end]) == name
 }
 
-func (o *Offsets) find(entries []entry, name string) (id int) {
+func (o *Offsets) find(entries []scanned, name string) (id int) {
 	for _, e := range entries {
 		if o.isNamed(o.types[e.start:], name) {
 			return int(e.id)
@@ -92,16 +85,16 @@ func (o *Offsets) Of(path string) (offset int, found bool) {
 
 // member gives the type and the offset in bits of a member, or the type 0 if there is none.
 func (o *Offsets) member(outer int, name string, depth int) (id, bits int) {
-	const deepest, offsetMask = 8, 1<<24 - 1 // a bitfield's width is above its offset
-	i, found := slices.BinarySearchFunc(o.composites, outer, func(c entry, id int) int { return int(c.id) - id })
+	const deepest = 8
+	i, found := slices.BinarySearchFunc(o.composites, outer, func(c scanned, id int) int { return int(c.id) - id })
 	if !found || depth > deepest {
 		return 0, 0
 	}
 	record := o.types[o.composites[i].start:]
-	number, items := shape(record)
+	kind, items := kindAndItems(record)
 	for i := range items {
-		item := record[4*(kinds[number].fixed+i*kinds[number].item):]
-		id, bits := word(item, 1), word(item, 2)&offsetMask
+		item := record[4*layouts[kind].words(i):]
+		id, bits := word(item, 1), word(item, 2)&MaxBitfieldOffset // a bitfield's width is above its offset
 		if o.isNamed(item, name) {
 			return id, bits
 		}

@@ -1,20 +1,18 @@
-package btfwire
+package flat
 
 import (
 	"testing"
 
 	"github.com/cilium/ebpf/btf"
-
-	"github.com/bpfsh/bpfsh/btfbuilder"
 )
 
 func nestedStructs(t *testing.T) []byte {
 	u32 := &btf.Int{Name: "u32", Size: 4}
 	inner := &btf.Struct{Name: "inner", Size: 8, Members: []btf.Member{{Name: "a", Type: u32}, {Name: "b", Type: u32, Offset: 32}}}
 	anonymous := &btf.Union{Size: 8, Members: []btf.Member{{Name: "hidden", Type: inner}}}
-	table, err := btfbuilder.NewTable(&btf.Struct{Name: "outer", Size: 24, Members: []btf.Member{
+	table, err := Encode([]btf.Type{&btf.Struct{Name: "outer", Size: 24, Members: []btf.Member{
 		{Name: "bit", Type: u32, BitfieldSize: 1}, {Name: "named", Type: inner, Offset: 64}, {Type: anonymous, Offset: 128},
-	}})
+	}}})
 	if err != nil {
 		t.Fatal(err)
 	}
