@@ -21,6 +21,9 @@ func (amd64) decode(code []byte, address uint64) (instruction, bool) {
 	if size, ok := sizeOfUnlisted(code); ok {
 		return instruction{address: address, size: size}, true
 	}
+	if i, ok := decodeLikeMove(code, address); ok {
+		return i, true
+	}
 	// No compiler writes the instruction that zeros spell.
 	decoded, err := x86asm.Decode(code, 64)
 	if err != nil || decoded.Op == 0 || bytes.HasPrefix(code, []byte{0, 0}) {
@@ -51,19 +54,16 @@ func (amd64) decode(code []byte, address uint64) (instruction, bool) {
 	return i, true
 }
 
-// sizeOfUnlisted knows the instructions that the library lacks.
+// sizeOfUnlisted knows the instructions without operands that the library lacks.
 func sizeOfUnlisted(code []byte) (uint64, bool) {
 	for _, unlisted := range []struct {
 		start string
 		size  int
 	}{
-		{"\xf3\x0f\x1e", 4},     // endbr64, rdsspd
-		{"\xf3\x48\x0f\x1e", 5}, // rdsspq
-		{"\xf3\x48\x0f\xae", 5}, // incsspq and the segment bases
-		{"\x0f\x01\xee", 3},     // rdpkru
-		{"\x0f\x01\xef", 3},     // wrpkru
-		{"\xc5\xf8\x77", 3},     // vzeroupper
-		{"\xc5\xfc\x77", 3},     // vzeroall
+		{"\x0f\x01\xee", 3}, // rdpkru
+		{"\x0f\x01\xef", 3}, // wrpkru
+		{"\xc5\xf8\x77", 3}, // vzeroupper
+		{"\xc5\xfc\x77", 3}, // vzeroall
 	} {
 		if len(code) >= unlisted.size && bytes.HasPrefix(code, []byte(unlisted.start)) {
 			return uint64(unlisted.size), true
@@ -72,17 +72,48 @@ func sizeOfUnlisted(code []byte) (uint64, bool) {
 	return 0, false
 }
 
+// decodeLikeMove knows those with operands, which are spelled as a plain move's.
+func decodeLikeMove(code []byte, address uint64) (instruction, bool) {
+	for _, unlisted := range []struct{ prefix, opcode string }{
+		{"\xf3", "\x0f\x1e"},     // endbr64, rdssp
+		{"\xf3", "\x0f\xae"},     // incssp and the segment bases
+		{"\x66", "\x0f\x38\xf6"}, // adcx
+		{"\xf3", "\x0f\x38\xf6"}, // adox
+		{"", "\x0f\xc7"},         // rdseed
+	} {
+		rest, prefixed := bytes.CutPrefix(code, []byte(unlisted.prefix))
+		if len(rest) > 0 && rest[0]&0xf0 == byte(x86asm.PrefixREX) {
+			rest = rest[1:]
+		}
+		operands, found := bytes.CutPrefix(rest, []byte(unlisted.opcode))
+		if !prefixed || !found {
+			continue
+		}
+		move, ok := asMove(operands)
+		i := instruction{address: address, size: uint64(len(code) - len(operands) + move.Len - 1)}
+		noteAddresses(&i, move)
+		return i, ok
+	}
+	return instruction{}, false
+}
+
+// asMove decodes operands as if a move's one-byte opcode came before them.
+func asMove(operands []byte) (x86asm.Inst, bool) {
+	const mov, longest = 0x8b, 6
+	move, err := x86asm.Decode(append([]byte{mov}, operands[:min(len(operands), longest)]...), 64)
+	return move, err == nil && move.Op == x86asm.MOV
+}
+
 // sizeOfAMDVector knows FMA4 and XOP, which libm and libcrypto have variants for.
 func sizeOfAMDVector(code []byte) (uint64, bool) {
-	const headSize, mov = 4, 0x8b
+	const headSize = 4
 	if len(code) <= headSize {
 		return 0, false
 	}
 	immediate, known := map[[2]byte]int{{0xc4, 3}: 1, {0x8f, 8}: 1, {0x8f, 9}: 0}[[2]byte{code[0], code[1] & 0x1f}]
-	// Their operands are spelled as those of a plain move.
-	move, err := x86asm.Decode(append([]byte{mov}, code[headSize:min(len(code), 15)]...), 64)
+	move, ok := asMove(code[headSize:])
 	size := headSize + move.Len - 1 + immediate
-	return uint64(size), known && err == nil && size <= len(code)
+	return uint64(size), known && ok && size <= len(code)
 }
 
 func isTopOfStack(operand x86asm.Arg) bool {
