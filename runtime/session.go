@@ -206,6 +206,7 @@ func (s *Session) run(ctx context.Context, code func(*starlark.Thread) error) er
 	defer context.AfterFunc(ctx, func() { thread.Cancel("interrupted") })()
 
 	err := guarded(thread, code)
+	s.state.NoteOutcome(err)
 	flushErr := s.state.Flush()
 	failure := script.Failure(thread)
 	switch {

@@ -27,6 +27,9 @@ def interrupt(): run(["sh", "-c", "kill -HUP $PPID; exec sleep 600"])
 		"close":             {"events.close()", 0, 0},
 		"close in callback": {"after_three(events.close)", 3, 0},
 		"error in callback": {"after_three(lambda: 1 // 0)", 3, 1},
+		"error in a wait":   {"after_three(lambda: 1 // 0); sleep(0.01)", 3, 1},
+		"exit in a wait":    {"after_three(lambda: exit(7)); sleep(0.01)", 3, 7},
+		"caught error":      {"events.on(lambda event: print('got') or 1 // event.n); catch(lambda: sleep(0.01))", 10, 0},
 		"signal":            {"after_three(interrupt); wait()", 3, 130},
 		"all delivered":     {"after_three(lambda: None)", 10, 0},
 	} {

@@ -137,7 +137,7 @@ func (s *State) LastMark() Mark { return s.marks().lastScope }
 func (s *State) ReleaseSince(thread *starlark.Thread, mark Mark) error {
 	errs := stopAll(s.since(mark))
 	if thread != nil {
-		errs = append(errs, s.Deliver(thread))
+		errs = append(errs, s.deliverExcept(thread, s.fatal))
 	}
 	for _, entry := range slices.Backward(s.since(mark)) {
 		errs = append(errs, s.Release(entry.resource))

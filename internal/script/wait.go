@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,10 @@ type waiting struct {
 	wake       chan struct{}
 	delivering bool
 	onStop     atomic.Pointer[context.CancelFunc]
+	// failed is the consumer whose callback last gave an error, failure. It
+	// becomes fatal if that error ends the script or the cell.
+	failed, fatal *owned
+	failure       error
 }
 
 // Wake has a waiting script deliver events now.
@@ -60,7 +65,19 @@ func (s *State) InCallback() bool { return s.delivering }
 
 // Deliver hands queued events to their callbacks. Inside a callback it does
 // nothing, so that events stay in order.
-func (s *State) Deliver(thread *starlark.Thread) (err error) {
+func (s *State) Deliver(thread *starlark.Thread) error { return s.deliverExcept(thread, nil) }
+
+// NoteOutcome takes the error that a script or a cell ended with, or nil. A
+// callback that ended it, by failing or by exit, is not called as the scope ends.
+func (s *State) NoteOutcome(err error) {
+	s.fatal = nil
+	if errors.Is(err, s.failure) {
+		s.fatal = s.failed
+	}
+	s.failed, s.failure = nil, nil
+}
+
+func (s *State) deliverExcept(thread *starlark.Thread, except *owned) (err error) {
 	if s.delivering {
 		return nil
 	}
@@ -69,8 +86,9 @@ func (s *State) Deliver(thread *starlark.Thread) (err error) {
 	defer func() { s.delivering = false }()
 	for _, entry := range s.since(0) {
 		// An earlier callback may have closed this one.
-		if consumer, ok := entry.resource.(Consumer); ok && !entry.released.Load() {
+		if consumer, ok := entry.resource.(Consumer); ok && entry != except && !entry.released.Load() {
 			if err := consumer.Deliver(thread); err != nil {
+				s.failed, s.failure = entry, err
 				return err
 			}
 		}
