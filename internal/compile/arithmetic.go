@@ -1,9 +1,6 @@
 package compile
 
 import (
-	"math/bits"
-	"slices"
-
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
@@ -11,57 +8,82 @@ import (
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
-func (t *typer) unary(op syntax.Token, v value) value {
-	if c, ok := v.(*constant); ok {
-		return t.constantResult(starlark.Unary(op, c.Value))
-	}
-	x := t.integer(v, "the operand of "+op.String())
-	switch op {
-	case syntax.MINUS:
-		x = t.arithmetic(syntax.MINUS, literal(0), x)
-		x.inverted = true
-	case syntax.TILDE:
-		x = t.arithmetic(syntax.CIRCUMFLEX, x, literal(-1))
-		x.inverted = true
-	}
-	return x
-}
+// ints types integer arithmetic. A result's type is wide enough for every value
+// that it can have, up to 64 bits; beyond those, an overflow is counted.
+type ints struct{ *builder }
 
-func (t *typer) binary(op syntax.Token, x, y value) value {
-	if allConstant(x, y) {
-		return t.constantResult(starlark.Binary(op, x.(*constant).Value, y.(*constant).Value))
-	}
-	if isText(x) && (op == syntax.PERCENT || op == syntax.PLUS && isText(y)) {
-		return t.later(arguments{positional: []value{x, y}}, func(_ *starlark.Thread, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
-			return starlark.Binary(op, args[0], args[1])
-		})
-	}
-	if left, ok := t.asTuple(x); ok && left.names == nil && op == syntax.PLUS {
-		if right, ok := t.asTuple(y); ok && right.names == nil {
-			return &tuple{items: slices.Concat(left.items, right.items)}
+// asScalar returns v if it is an int, a bool or a pointer, constant or not.
+func (in *ints) asScalar(v value) (*scalar, bool) {
+	if b, ok := constantOf[starlark.Bool](v); ok {
+		s := literal(0)
+		if b {
+			s = literal(1)
 		}
+		s.scalarType = boolType
+		return s, true
 	}
-	if op == syntax.SLASH {
-		t.refuse("/ gives a float, and a probe has no floats; use //")
+	if n, ok := constantOf[starlark.Int](v); ok {
+		if small, ok := n.Int64(); ok {
+			return literal(small), true
+		}
+		big, ok := n.Uint64()
+		if !ok {
+			in.refuse("%s does not fit in 64 bits, which is all that a probe has; mask it with (1 << 64) - 1", n)
+		}
+		return &scalar{scalarType: unsigned64, operand: ir.Imm(int64(big)), literal: true}, true
 	}
-	what := "an operand of " + op.String()
-	return t.arithmetic(op, t.integer(x, what), t.integer(y, what))
+	s, ok := v.(*scalar)
+	return s, ok
 }
 
-func (t *typer) alu(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
-	return t.compute(typ, func(g *generator) ir.Operand { return g.ALU(op, g.number(x), g.number(y)) })
+// integer returns v as an int or a pointer; what says what it is needed for.
+func (in *ints) integer(v value, what string) *scalar {
+	s, ok := in.asScalar(v)
+	_, isFloat := constantOf[starlark.Float](v)
+	switch {
+	case isFloat:
+		in.refuse("%s must be an int: a probe has no floats; write 1000000 for 1e6, or use int()", what)
+	case !ok:
+		in.refuse("%s must be an int, not %s", what, v.describe())
+	case s.boolean:
+		in.refuse("%s must be an int, not a bool; convert it with int()", what)
+	}
+	return s
+}
+
+// size returns a constant from 1 to limit.
+func (in *ints) size(v value, what string, limit int) int {
+	s := in.integer(v, what)
+	if !s.literal || s.operand.Imm < 1 || s.operand.Imm > int64(limit) {
+		in.refuse("%s must be a constant from 1 to %d", what, limit)
+	}
+	return int(s.operand.Imm)
+}
+
+func (in *ints) alu(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
+	return in.compute(typ, &aluOp{ALU: op, X: x, Y: y})
+}
+
+// aluOp is one BPF operation, with no test for overflow.
+type aluOp struct {
+	ALU  asm.ALUOp
+	X, Y *scalar
+}
+
+func (op *aluOp) evaluate(g *generator) ir.Operand {
+	return g.ALU(op.ALU, g.number(op.X), g.number(op.Y))
 }
 
 // arithmetic types a result as signed whenever it may be negative, so that a
 // difference of two unsigned values means what it does in Starlark.
-func (t *typer) arithmetic(op syntax.Token, x, y *scalar) *scalar {
+func (in *ints) arithmetic(op syntax.Token, x, y *scalar) *scalar {
 	both := x.union(y.scalarType)
 	switch op {
 	case syntax.PLUS:
 		both.bits = min(both.bits+1, 64)
-		return t.sum(both, asm.Add, x, y)
+		return in.sum(both, asm.Add, x, y)
 	case syntax.MINUS:
-		return t.sum(signed(max(x.signedBits(), y.signedBits())+1), asm.Sub, x, y)
+		return in.sum(signed(max(x.signedBits(), y.signedBits())+1), asm.Sub, x, y)
 	case syntax.STAR:
 		typ := unsigned(x.bits + y.bits)
 		if both.signed {
@@ -70,38 +92,48 @@ func (t *typer) arithmetic(op syntax.Token, x, y *scalar) *scalar {
 		if x.literal {
 			x, y = y, x
 		}
-		return t.wrapping(typ, asm.Mul, x, y, mayOverflow(typ, asm.Mul, x, y))
+		return in.wrapping(typ, asm.Mul, x, y, mayOverflow(typ, asm.Mul, x, y))
 	case syntax.AMP:
-		return t.mask(x, y)
+		return in.mask(x, y)
 	case syntax.PIPE:
-		return t.wrapping(both, asm.Or, x, y, both.signed && (x.huge() || y.huge()))
+		return in.wrapping(both, asm.Or, x, y, both.signed && (x.huge() || y.huge()))
 	case syntax.CIRCUMFLEX:
-		return t.wrapping(both, asm.Xor, x, y, both.signed && (x.huge() || y.huge()))
+		return in.wrapping(both, asm.Xor, x, y, both.signed && (x.huge() || y.huge()))
 	case syntax.LTLT, syntax.GTGT:
-		return t.shift(op, x, y)
+		return in.shift(op, x, y)
 	}
-	return t.divide(op, x, y)
+	return in.divide(op, x, y)
 }
 
 // wrapping is an operation whose low bits are right even if it or its operands overflow.
-func (t *typer) wrapping(typ scalarType, op asm.ALUOp, x, y *scalar, mayWrap bool) *scalar {
-	return t.compute(typ, func(g *generator) ir.Operand {
-		a, b := g.wordOf(x), g.wordOf(y)
-		result := g.Derive(func() ir.Operand { return g.ALU(op, a.Operand, b.Operand) },
-			ir.Source{Operand: a.Operand, Most: ir.AllBits}, ir.Source{Operand: b.Operand, Most: ir.AllBits})
-		switch {
-		case !mayWrap:
-		case op == asm.Mul && y.literal:
-			g.IfExact(result, func() { g.expectWithin(a, factorsOf(typ, y)) })
-		default:
-			g.countOverflow(result, func() ir.Operand { return g.excess(op, a, b, word{result, typ}) })
-		}
-		return result
-	})
+func (in *ints) wrapping(typ scalarType, op asm.ALUOp, x, y *scalar, mayWrap bool) *scalar {
+	return in.compute(typ, &arithmeticOp{ALU: op, X: x, Y: y, MayWrap: mayWrap, typ: typ})
+}
+
+// arithmeticOp is +, -, *, | or ^. If it may wrap, it counts an overflow of its type.
+type arithmeticOp struct {
+	ALU     asm.ALUOp
+	X, Y    *scalar
+	MayWrap bool
+	typ     scalarType
+}
+
+func (op *arithmeticOp) evaluate(g *generator) ir.Operand {
+	a, b := g.wordOf(op.X), g.wordOf(op.Y)
+	result := g.Derive(func() ir.Operand { return g.ALU(op.ALU, a.Operand, b.Operand) },
+		ir.Source{Operand: a.Operand, Most: ir.AllBits}, ir.Source{Operand: b.Operand, Most: ir.AllBits})
+	switch {
+	case !op.MayWrap:
+	case op.ALU == asm.Mul && op.Y.literal:
+		g.IfExact(result, func() { g.expectWithin(a, factorsOf(op.typ, op.Y)) })
+	default:
+		g.countOverflow(result, func() ir.Operand { return g.excess(op.ALU, a, b, word{result, op.typ}) })
+	}
+	return result
 }
 
 // sum keeps a pointer plus or minus some bytes unsigned.
-func (t *typer) sum(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
+func (in *ints) sum(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
 	offsets := func(base, bytes *scalar) bool {
 		return base.pointee != nil && bytes.pointee == nil || base.address && !bytes.huge()
 	}
@@ -109,23 +141,28 @@ func (t *typer) sum(typ scalarType, op asm.ALUOp, x, y *scalar) *scalar {
 	if address {
 		typ = unsigned64
 	}
-	result := t.wrapping(typ, op, x, y, mayOverflow(typ, op, x, y))
+	result := in.wrapping(typ, op, x, y, mayOverflow(typ, op, x, y))
 	result.address = address
 	return result
 }
 
-func (t *typer) mask(x, y *scalar) *scalar {
+func (in *ints) mask(x, y *scalar) *scalar {
 	typ := x.union(y.scalarType)
 	for _, mask := range []*scalar{x, y} {
 		if !mask.signed && (typ.signed || mask.bits < typ.bits) {
 			typ = unsigned(mask.bits)
 		}
 	}
-	return t.compute(typ, func(g *generator) ir.Operand {
-		a, b := g.number(x), g.number(y)
-		return g.Derive(func() ir.Operand { return g.ALU(asm.And, a, b) },
-			ir.Source{Operand: a, Most: bitsKept(x, y)}, ir.Source{Operand: b, Most: bitsKept(y, x)})
-	})
+	return in.compute(typ, &maskOp{X: x, Y: y})
+}
+
+// maskOp is &, which excuses an overflow in the bits that it clears.
+type maskOp struct{ X, Y *scalar }
+
+func (op *maskOp) evaluate(g *generator) ir.Operand {
+	a, b := g.number(op.X), g.number(op.Y)
+	return g.Derive(func() ir.Operand { return g.ALU(asm.And, a, b) },
+		ir.Source{Operand: a, Most: bitsKept(op.X, op.Y)}, ir.Source{Operand: b, Most: bitsKept(op.Y, op.X)})
 }
 
 // bitsKept is how many low bits of x a mask is meant to let through.
@@ -139,9 +176,9 @@ func bitsKept(x, mask *scalar) int {
 	return 64
 }
 
-func (t *typer) shift(op syntax.Token, x, count *scalar) *scalar {
+func (in *ints) shift(op syntax.Token, x, count *scalar) *scalar {
 	if count.literal && count.signed {
-		t.refuse("negative shift count")
+		in.refuse("negative shift count")
 	}
 	nearest, farthest := 0, 1<<min(count.signedBits()-1, 7)-1
 	if count.literal {
@@ -163,18 +200,28 @@ func (t *typer) shift(op syntax.Token, x, count *scalar) *scalar {
 	default:
 		typ.bits = max(x.bits-nearest, 0)
 	}
-	return t.compute(typ, func(g *generator) ir.Operand {
-		a, n := g.number(x), g.wordOf(count)
-		if count.signed {
-			g.require(n.Operand, asm.JSGE, ir.Imm(0), "a shift count was negative")
-		}
-		result := g.Derive(func() ir.Operand { return g.shift(alu, a, n) },
-			ir.Source{Operand: a, Extra: extra, Most: ir.AllBits}, whole(n.Operand))
-		if alu == asm.LSh && x.bits+farthest > 64 {
-			g.countOverflow(result, func() ir.Operand { return g.ALU(asm.Xor, g.ALU(down, result, n.Operand), a) })
-		}
-		return result
-	})
+	return in.compute(typ, &shiftOp{ALU: alu, X: x, Count: count, down: down, extraBits: extra, farthest: farthest})
+}
+
+// shiftOp shifts by any count, as Starlark does.
+type shiftOp struct {
+	ALU                 asm.ALUOp
+	X, Count            *scalar
+	down                asm.ALUOp
+	extraBits, farthest int
+}
+
+func (op *shiftOp) evaluate(g *generator) ir.Operand {
+	a, n := g.number(op.X), g.wordOf(op.Count)
+	if op.Count.signed {
+		g.require(n.Operand, asm.JSGE, ir.Imm(0), "a shift count was negative")
+	}
+	result := g.Derive(func() ir.Operand { return g.shift(op.ALU, a, n) },
+		ir.Source{Operand: a, Extra: op.extraBits, Most: ir.AllBits}, whole(n.Operand))
+	if op.ALU == asm.LSh && op.X.bits+op.farthest > 64 {
+		g.countOverflow(result, func() ir.Operand { return g.ALU(asm.Xor, g.ALU(op.down, result, n.Operand), a) })
+	}
+	return result
 }
 
 // whole is a source of which every bit matters to every bit of the result.
@@ -193,120 +240,59 @@ func (g *generator) shift(op asm.ALUOp, x ir.Operand, count word) ir.Operand {
 	return g.ALU(asm.And, g.ALU(op, x, g.op(asm.And, n, 63)), g.op(asm.Xor, tooFar, -1))
 }
 
-func (t *typer) divide(op syntax.Token, x, y *scalar) *scalar {
-	if y.literal && y.operand.Imm == 0 {
-		t.refuse("division by zero")
+// narrow makes a value of a type from the bits of a word, starting at shift.
+func (in *ints) narrow(typ scalarType, shift int, word computation) *scalar {
+	op := &extractOp{From: word, Shift: shift, field: typ}
+	if typ.boolean {
+		typ = boolType
 	}
-	typ := scalarType{signed: y.signed, bits: y.bits}
-	if op == syntax.SLASHSLASH {
-		if typ = unsigned(x.bits); x.signed || y.signed {
-			typ = signed(x.signedBits() + 1)
+	return in.compute(typ, op)
+}
+
+// extractOp takes a field out of a word. A bool is 1 if any of its bits is set.
+type extractOp struct {
+	From  computation
+	Shift int
+	field scalarType
+}
+
+func (op *extractOp) evaluate(g *generator) ir.Operand {
+	n := g.extract(op.From.evaluate(g), op.Shift, op.field.bits, op.field.signed)
+	if op.field.boolean {
+		return g.op(asm.RSh, g.ALU(asm.Sub, ir.Imm(0), n), 63)
+	}
+	return n
+}
+
+// position checks an index, which counts from the end if it is negative.
+func (in *ints) position(key value, length int) *scalar {
+	i, n := in.integer(key, "an index"), int64(length)
+	if i.literal || length == 0 {
+		at := i.operand.Imm
+		if i.signed {
+			at += n
 		}
-	}
-	if y.literal && !y.signed && bits.OnesCount64(uint64(y.operand.Imm)) == 1 {
-		return t.compute(typ, func(g *generator) ir.Operand { return g.divideByPowerOfTwo(op, g.wordOf(x), y.bits-1) })
-	}
-	// Only a divisor of 1 or -1 leaves a quotient as large as the dividend.
-	mayWrap := y.signed && x.signedBits() >= 64 && (!y.literal || y.operand.Imm == -1)
-	return t.compute(typ, func(g *generator) ir.Operand {
-		a, b := g.wordOf(x), g.wordOf(y)
-		g.require(b.Operand, asm.JNE, ir.Imm(0), "a division by zero")
-		if op == syntax.PERCENT && !x.signed && !y.signed {
-			return g.ALU(asm.Mod, a.Operand, b.Operand)
+		if at < 0 || at >= n {
+			in.refuse("the index is out of range: there are %d items", n)
 		}
-		quotient, negative := g.floorDivide(a, b)
-		if op == syntax.PERCENT {
-			return g.ALU(asm.Sub, a.Operand, g.ALU(asm.Mul, quotient, b.Operand))
-		}
-		if mayWrap { // it has if it is not zero and its sign is wrong
-			g.countOverflow(quotient, func() ir.Operand {
-				return g.ALU(asm.And, g.sign(g.ALU(asm.Xor, quotient, negative), true), quotient)
-			})
-		}
-		return quotient
-	})
+		return literal(at)
+	}
+	return in.positionBelow(i, literal(n))
 }
 
-func (g *generator) divideByPowerOfTwo(op syntax.Token, x word, power int) ir.Operand {
-	alu, n, source := asm.RSh, int64(power), ir.Source{Operand: x.Operand, Extra: power, Most: ir.AllBits}
-	if op == syntax.PERCENT {
-		alu, n, source = asm.And, 1<<power-1, ir.Source{Operand: x.Operand, Most: power}
-	} else if x.signed {
-		alu = asm.ArSh
-	}
-	return g.Derive(func() ir.Operand { return g.op(alu, x.Operand, n) }, source)
+// positionBelow is position at run time.
+func (in *ints) positionBelow(i, length *scalar) *scalar {
+	return in.compute(length.scalarType, &boundsCheckOp{Index: i, Length: length})
 }
 
-// floorDivide floors as Starlark does, with unsigned division alone, which is all
-// that older kernels have, and without branches, which the verifier pays for.
-// negative is all ones if the signs differ.
-func (g *generator) floorDivide(x, y word) (quotient, negative ir.Operand) {
-	xSign, ySign := g.highWord(x), g.highWord(y)
-	negative = g.ALU(asm.Xor, xSign, ySign)
-	dividend, divisor := g.negateBy(x.Operand, xSign), g.negateBy(y.Operand, ySign)
-	// With signs that differ, the quotient is ~((dividend - 1) / divisor), unless the dividend is zero.
-	below := g.ALU(asm.And, negative, g.sign(g.ALU(asm.Or, dividend, g.ALU(asm.Sub, ir.Imm(0), dividend)), true))
-	if !y.signed {
-		below = negative
-	}
-	return g.ALU(asm.Xor, g.ALU(asm.Div, g.ALU(asm.Add, dividend, below), divisor), below), negative
-}
+// boundsCheckOp gives an index as counted from the start, or ends the run if it is out of range.
+type boundsCheckOp struct{ Index, Length *scalar }
 
-// sign is all ones for a negative value, and otherwise zero.
-func (g *generator) sign(n ir.Operand, isSigned bool) ir.Operand {
-	if !isSigned {
-		return ir.Imm(0)
+func (op *boundsCheckOp) evaluate(g *generator) ir.Operand {
+	at := g.number(op.Index)
+	if op.Index.signed {
+		at = g.ALU(asm.Add, at, g.ALU(asm.And, g.op(asm.ArSh, at, 63), op.Length.operand))
 	}
-	return g.op(asm.ArSh, n, 63)
-}
-
-// negateBy negates n if mask is all ones.
-func (g *generator) negateBy(n, mask ir.Operand) ir.Operand {
-	return g.ALU(asm.Sub, g.ALU(asm.Xor, n, mask), mask)
-}
-
-// log2 is the position of the highest set bit, or 0 for zero, without branches.
-func (g *generator) log2(n ir.Operand) ir.Operand {
-	result := ir.Imm(0)
-	for level := int64(5); level >= 0; level-- {
-		high := g.op(asm.RSh, n, 1<<level)
-		shift := g.op(asm.LSh, g.op(asm.RSh, g.ALU(asm.Sub, ir.Imm(0), high), 63), level)
-		n, result = g.ALU(asm.RSh, n, shift), g.ALU(asm.Or, result, shift)
-	}
-	return result
-}
-
-func builtinAbs(t *typer, args arguments) value {
-	x := t.integer(t.unpack("abs", args, "x")[0], "the argument of abs")
-	return t.compute(unsigned(x.bits), func(g *generator) ir.Operand {
-		n := g.number(x)
-		return g.negateBy(n, g.sign(n, x.signed))
-	})
-}
-
-func builtinMin(t *typer, args arguments) value { return t.extreme("min", syntax.LT, args) }
-func builtinMax(t *typer, args arguments) value { return t.extreme("max", syntax.GT, args) }
-
-func (t *typer) extreme(name string, op syntax.Token, args arguments) value {
-	items := args.positional
-	if len(items) == 1 {
-		items = t.elements(items[0])
-	}
-	if len(items) == 0 || args.names != nil {
-		t.refuse("in a probe, %s takes some ints and no keywords", name)
-	}
-	best := t.integer(items[0], "an argument of "+name)
-	for _, item := range items[1:] {
-		x, y := best, t.integer(item, "an argument of "+name)
-		typ := x.union(y.scalarType)
-		if op == syntax.LT && !typ.signed {
-			typ = unsigned(min(x.bits, y.bits))
-		} else if op == syntax.GT && x.signed != y.signed {
-			typ = unsigned(max(x.signedBits(), y.signedBits()) - 1)
-		}
-		best = t.compute(typ, func(g *generator) ir.Operand {
-			return g.pickBy(compareInts(op, x, y), g.number(x), g.number(y))
-		})
-	}
-	return best
+	g.require(at, asm.JLT, op.Length.operand, "an index was out of range")
+	return at
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
+// blobs compares and measures strings, bytes and stacks, a word at a time.
+type blobs struct{ *builder }
+
 type blobClass uint8
 
 const (
@@ -81,10 +84,10 @@ func shapeOfBlob(v value) (blobShape, bool) {
 }
 
 // asBlob is blobOf for a value that is known to be one.
-func (t *typer) asBlob(v value) *blob {
+func (bl *blobs) asBlob(v value) *blob {
 	b, _ := blobOf(v)
 	if b.class == text && strings.Contains(string(b.literal), "\x00") {
-		t.refuse("a string in a probe ends at its first NUL; use bytes")
+		bl.refuse("a string in a probe ends at its first NUL; use bytes")
 	}
 	return b
 }
@@ -116,43 +119,59 @@ func (g *generator) copyBlob(dst ir.Operand, size int, src *blob) {
 }
 
 // firstWord is zero exactly when the blob is empty.
-func (t *typer) firstWord(b *blob) *scalar {
+func (bl *blobs) firstWord(b *blob) *scalar {
 	if b.class == fixedBytes {
 		return literal(int64(b.length))
 	}
-	return t.compute(unsigned64, func(g *generator) ir.Operand {
-		return g.word(b, headerWords(b.class))
-	})
+	return bl.compute(unsigned64, &blobWordOp{Of: b, Index: headerWords(b.class)})
+}
+
+// blobWordOp is one word of a blob.
+type blobWordOp struct {
+	Of    *blob
+	Index int
+}
+
+func (op *blobWordOp) evaluate(g *generator) ir.Operand {
+	return g.word(op.Of, op.Index)
 }
 
 // blobDifferences is zero if x and y are equal. It fails unless they are
 // blobs of one class.
-func (t *typer) blobDifferences(x, y value) (*scalar, bool) {
+func (bl *blobs) blobDifferences(x, y value) (*scalar, bool) {
 	a, ok := shapeOfBlob(x)
 	b, bothBlobs := shapeOfBlob(y)
 	if _, alike := a.union(b); !ok || !bothBlobs || !alike {
 		return nil, false
 	}
-	left, right := t.asBlob(x), t.asBlob(y)
-	t.checkComm(left, right)
-	t.checkComm(right, left)
+	left, right := bl.asBlob(x), bl.asBlob(y)
+	bl.checkComm(left, right)
+	bl.checkComm(right, left)
 	words := max(a.size(), b.size()) / 8
 	if a.class == text { // the shorter one's NUL settles it
 		words = min(a.length, b.length)/8 + 1
 	}
-	return t.compute(unsigned64, func(g *generator) ir.Operand {
-		differences := ir.Imm(0)
-		for i := range words {
-			differences = g.ALU(asm.Or, differences, g.ALU(asm.Xor, g.word(left, i), g.word(right, i)))
-		}
-		return differences
-	}), true
+	return bl.compute(unsigned64, &differencesOp{X: left, Y: right, Words: words}), true
+}
+
+// differencesOp is zero if the first words of two blobs are equal.
+type differencesOp struct {
+	X, Y  *blob
+	Words int
+}
+
+func (op *differencesOp) evaluate(g *generator) ir.Operand {
+	differences := ir.Imm(0)
+	for i := range op.Words {
+		differences = g.ALU(asm.Or, differences, g.ALU(asm.Xor, g.word(op.X, i), g.word(op.Y, i)))
+	}
+	return differences
 }
 
 // checkComm refuses to look in a task's name for more than the kernel keeps.
-func (t *typer) checkComm(s, wanted *blob) {
+func (bl *blobs) checkComm(s, wanted *blob) {
 	if kept := s.length - 1; s.isComm && len(wanted.literal) > kept {
-		t.refuse("the kernel keeps %d bytes of a task's name, so %q never matches; use %q", kept, wanted.literal, wanted.literal[:kept])
+		bl.refuse("the kernel keeps %d bytes of a task's name, so %q never matches; use %q", kept, wanted.literal, wanted.literal[:kept])
 	}
 }
 
@@ -165,57 +184,67 @@ func (g *generator) nonzeroBytes(word ir.Operand) ir.Operand {
 	return g.op(asm.And, g.op(asm.RSh, g.ALU(asm.Or, carried, word), 7), lowBitOfEachByte)
 }
 
-func (t *typer) lengthOf(b *blob) *scalar {
+func (bl *blobs) lengthOf(b *blob) *scalar {
 	typ := literal(int64(b.length)).scalarType
 	switch b.class {
 	case fixedBytes:
 		return literal(int64(b.length))
 	case sizedBytes:
-		return t.compute(typ, func(g *generator) ir.Operand { return g.word(b, 0) })
+		return bl.compute(typ, &blobWordOp{Of: b})
 	case kernelStack, userStack:
-		t.refuse("a probe cannot look inside a stack; use it as a key or emit it")
+		bl.refuse("a probe cannot look inside a stack; use it as a key or emit it")
 	}
-	return t.compute(typ, func(g *generator) ir.Operand {
-		length := ir.Imm(0)
-		for i := range b.size() / 8 {
-			inWord := g.op(asm.RSh, g.op(asm.Mul, g.nonzeroBytes(g.word(b, i)), lowBitOfEachByte), 56)
-			length = g.ALU(asm.Add, length, inWord)
-		}
-		return length
-	})
+	return bl.compute(typ, &stringLengthOp{Of: b})
+}
+
+// stringLengthOp counts the bytes of a string that are not zero.
+type stringLengthOp struct{ Of *blob }
+
+func (op *stringLengthOp) evaluate(g *generator) ir.Operand {
+	length := ir.Imm(0)
+	for i := range op.Of.size() / 8 {
+		inWord := g.op(asm.RSh, g.op(asm.Mul, g.nonzeroBytes(g.word(op.Of, i)), lowBitOfEachByte), 56)
+		length = g.ALU(asm.Add, length, inWord)
+	}
+	return length
 }
 
 func (b *blob) attribute(t *typer, name string) value {
 	if b.class != text || name != "startswith" {
 		return t.noAttribute(b.describe(), name, "startswith")
 	}
-	return method(func(t *typer, args arguments) value { return t.startsWith(b, args) })
+	return method(func(t *typer, args arguments) value { return startsWith(t, b, args) })
 }
 
-func (t *typer) startsWith(s *blob, args arguments) value {
-	prefixes := t.unpack("startswith", args, "prefix")
-	if several, ok := t.asTuple(prefixes[0]); ok {
+func startsWith(t *typer, s *blob, args arguments) value {
+	prefixes := unpack(t, "startswith", args, "prefix")
+	if several, ok := t.constants.asTuple(prefixes[0]); ok {
 		prefixes = several.items
 	}
-	return t.boolean(func(yes, no *point) {
+	return t.boolean(func(yes, no *joinBlock) {
 		for _, v := range prefixes {
 			if shape, ok := shapeOfBlob(v); !ok || shape.class != text {
 				t.refuse("startswith takes a string or a tuple of strings, not %s", v.describe())
 			}
-			prefix := t.asBlob(v)
-			t.checkComm(s, prefix)
-			t.jumpIf(is(t.compute(unsigned64, func(g *generator) ir.Operand {
-				differences := ir.Imm(0)
-				for i := range prefix.size() / 8 {
-					want := g.word(prefix, i)
-					mask := g.op(asm.Mul, g.nonzeroBytes(want), 0xff)
-					differences = g.ALU(asm.Or, differences, g.ALU(asm.And, g.ALU(asm.Xor, g.word(s, i), want), mask))
-				}
-				return differences
-			}), asm.JEq, 0), yes)
+			prefix := t.blobs.asBlob(v)
+			t.blobs.checkComm(s, prefix)
+			t.jumpIf(is(t.compute(unsigned64, &prefixDifferencesOp{Of: s, Prefix: prefix}), asm.JEq, 0), yes)
 		}
 		t.jump(no, nil)
 	})
+}
+
+// prefixDifferencesOp is zero if a string starts with a prefix.
+type prefixDifferencesOp struct{ Of, Prefix *blob }
+
+func (op *prefixDifferencesOp) evaluate(g *generator) ir.Operand {
+	differences := ir.Imm(0)
+	for i := range op.Prefix.size() / 8 {
+		want := g.word(op.Prefix, i)
+		mask := g.op(asm.Mul, g.nonzeroBytes(want), 0xff)
+		differences = g.ALU(asm.Or, differences, g.ALU(asm.And, g.ALU(asm.Xor, g.word(op.Of, i), want), mask))
+	}
+	return differences
 }
 
 // index gives one byte, as an int.
@@ -223,5 +252,5 @@ func (b *blob) index(t *typer, key value) value {
 	if b.class != fixedBytes {
 		t.refuse("%s cannot be indexed in a probe; bytes(pointer, n) with a constant n can", b.describe())
 	}
-	return t.view(b, byteArray(b.length)).index(t, key)
+	return t.memory.view(b, byteArray(b.length)).index(t, key)
 }

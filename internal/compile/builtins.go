@@ -1,185 +1,150 @@
 package compile
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/compile/ir"
+	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
-// probeBuiltin returns the form that a builtin takes on run-time values.
-func probeBuiltin(name string) function {
-	switch name {
-	case "abs":
-		return builtinAbs
-	case "all":
-		return builtinAll
-	case "any":
-		return builtinAny
-	case "bool":
-		return builtinBool
-	case "bytes":
-		return builtinBytes
-	case "cast":
-		return builtinCast
-	case "enumerate":
-		return builtinEnumerate
-	case "getattr":
-		return builtinGetattr
-	case "hasattr":
-		return builtinHasattr
-	case "int":
-		return builtinInt
-	case "len":
-		return builtinLen
-	case "max":
-		return builtinMax
-	case "min":
-		return builtinMin
-	case "nsecs":
-		return builtinNsecs
-	case "range":
-		return builtinRange
-	case "reversed":
-		return builtinReversed
-	case "str":
-		return builtinStr
-	case "struct":
-		return builtinStruct
-	case "sum":
-		return builtinSum
-	case "tuple":
-		return builtinTuple
-	case "zip":
-		return builtinZip
+// builtins is all that a probe can call, and the members of `current`. Each part
+// of the table stands in the file that has its code.
+var builtins = slices.Concat(
+	valueBuiltins, mathBuiltins, rangeBuiltins, sequenceBuiltins,
+	readBuiltins, printBuiltins, currentBuiltins, helperBuiltins,
+)
+
+// builtin declares one name that a probe can use.
+type builtin struct {
+	// signature is as in "abs(x)", "dict.get(key, default)" or "current.pid". A parameter with
+	// a default is optional. With *args or **members, the code matches the arguments itself.
+	signature string
+	// pure lets the script's builtin of this name run once, at compile time, if all
+	// of its arguments are constants.
+	pure bool
+	// readsMemory marks a builtin whose first argument is an address if others
+	// follow it, so that it is then not pure.
+	readsMemory bool
+	// help is for a name that exists only in probes, and makes the library predeclare it.
+	// Other names have their help where the script declares them. The example of
+	// a member may be left out, for one that prints it.
+	help, example string
+	// code types a use of the builtin, and emits its steps.
+	code func(*typer, invocation) value
+}
+
+// invocation is one call of a builtin.
+type invocation struct {
+	// args has a value for each parameter, or nil for an optional one that was left out.
+	args []value
+	// written is the arguments as the call has them.
+	written arguments
+	// callee is the script's builtin, and receiver the constant that it is a method of.
+	callee   starlark.Callable
+	receiver starlark.Value
+}
+
+func (b *builtin) name() string { return api.Doc{Signature: b.signature}.Name() }
+
+// isMember reports whether it is read, and not called.
+func (b *builtin) isMember() bool { return b.name() == b.signature }
+
+// split gives the module or type that the builtin belongs to, or "", and the rest of its signature.
+func (b *builtin) split() (owner, rest string) {
+	dot := strings.LastIndex(b.name(), ".")
+	return b.signature[:max(dot, 0)], b.signature[dot+1:]
+}
+
+func builtinNamed(name string) *builtin {
+	for i := range builtins {
+		if builtins[i].name() == name {
+			return &builtins[i]
+		}
 	}
 	return nil
 }
 
-// pureNames are the builtins that may run once, at compile time, on constants.
-// Any other would seem to run on each event and would not.
-const pureNames = " abs all any bool bytes chr dict dir enumerate fail float getattr hasattr hash hex int len list max min ord range" +
-	" repr reversed round set sorted sprintf str struct sum tuple type zip" +
-	" dict.get dict.items dict.keys dict.values list.index kernel.has "
-
-// formatters may be called on run-time values inside print.
-var formatters = []string{"chr", "hex", "repr", "sprintf", "string.format", "kernel.symbol"}
-
-func isPure(name string) bool {
-	owner, _, _ := strings.Cut(name, ".")
-	switch {
-	case strings.HasSuffix(name, ".define"), strings.HasSuffix(name, ".save"):
-		return false
-	case owner != name && slices.Contains([]string{"string", "bytes", "btf", "math"}, owner):
-		return true
+func (b *builtin) invoke(t *typer, in invocation) value {
+	if !strings.Contains(b.signature, "*") {
+		owner, rest := b.split()
+		doc := api.Doc{Signature: rest}
+		callee := doc.Name()
+		if Namespace(owner) == BPF {
+			callee = b.name()
+		}
+		in.args = unpack(t, callee, in.written, doc.Parameters()...)
 	}
-	return strings.Contains(pureNames, " "+name+" ")
+	return b.code(t, in)
 }
 
+// Help documents the names that exist only in probes: those of a namespace, or for "" the globals.
+func Help(namespace Namespace) []api.Doc {
+	var docs []api.Doc
+	for _, b := range builtins {
+		owner, rest := b.split()
+		if b.help == "" || Namespace(owner) != namespace {
+			continue
+		}
+		doc := api.Doc{Signature: rest, Text: b.help, Example: b.example}
+		if doc.Example == "" && b.isMember() {
+			doc.Example = PrintedByProbe(b.name())
+		}
+		docs = append(docs, doc)
+	}
+	return docs
+}
+
+// PrintedByProbe is an example that runs an expression once in the kernel and prints its value.
+func PrintedByProbe(expression string) string {
+	return fmt.Sprintf(`program(lambda ctx: print(%s), "rawtracepoint").run(args = [-1])`, expression)
+}
+
+func (n *Namespace) describe() string { return string(*n) }
+
+func (n *Namespace) attribute(t *typer, name string) value {
+	b := builtinNamed(string(*n) + "." + name)
+	switch {
+	case b != nil && b.isMember():
+		return b.code(t, invocation{})
+	case b != nil:
+		return method(func(t *typer, args arguments) value { return b.invoke(t, invocation{written: args}) })
+	case *n == BPF:
+		return kernelFunction(t, name)
+	}
+	var known []string
+	for _, doc := range Help(*n) {
+		known = append(known, doc.Name())
+	}
+	return t.noAttribute(n.describe(), name, known...)
+}
+
+// call calls one of the script's builtins: now if it is pure and has constants, or else in the kernel.
 func (c *constant) call(t *typer, args arguments) value {
 	fn, ok := c.Value.(starlark.Callable)
 	if !ok {
 		t.refuse("%s cannot be called", c.describe())
 	}
-	name := fn.Name()
-	var receiver starlark.Value
-	switch fn := fn.(type) {
-	case *starlark.Function:
-		return t.scriptClosure(fn).call(t, args)
-	case *starlark.Builtin:
-		if receiver = fn.Receiver(); receiver != nil {
-			name = receiver.Type() + "." + name
-		}
+	name, in := fn.Name(), invocation{written: args, callee: fn}
+	if method, ok := fn.(*starlark.Builtin); ok && method.Receiver() != nil {
+		in.receiver = method.Receiver()
+		name = in.receiver.Type() + "." + name
 	}
-	switch constants := allConstant(args.all()...); {
-	case constants && isPure(name) && (name != "str" && name != "bytes" || len(args.all()) == 1):
+	b := builtinNamed(name)
+	pure := isPure(fn, name)
+	if b != nil {
+		pure = b.pure && (!b.readsMemory || len(args.all()) == 1)
+	}
+	switch {
+	case pure && allConstant(args.all()...):
 		var nothingSent starlark.Tuple
-		return t.constantResult(rebuild(t.script.Thread(), &formatted{args, callOf(fn)}, &nothingSent))
-	case probeBuiltin(name) != nil:
-		return probeBuiltin(name)(t, args)
-	case name == "print" || name == "printf":
-		return t.print(fn, args)
-	case slices.Contains(formatters, name):
-		return t.laterCall(fn, args)
-	case name == "string.startswith":
-		return t.startsWith(t.asBlob(&constant{receiver}), args)
-	case name == "dict.get":
-		got := t.unpack("get", args, "key", "default")
-		return t.searchDict(receiver.(*starlark.Dict), got[0], func([]value) value { return got[1] })
-	case isPure(name):
+		return t.constants.constantResult(rebuild(t.script.Thread(), &formatted{args, callOf(fn)}, &nothingSent))
+	case b != nil:
+		return b.invoke(t, in)
+	case pure:
 		return t.refuse("a probe can call %s only on constants; emit the value, and call it in the script", name)
 	}
 	return t.refuse("a probe runs in the kernel, so it cannot call %s; send the script what it needs through a map or a maps.stream()", name)
-}
-
-func builtinBool(t *typer, args arguments) value {
-	x := t.unpack("bool", args, "x")[0]
-	return t.boolean(func(yes, no *point) { t.truth(x, yes, no) })
-}
-
-func builtinInt(t *typer, args arguments) value {
-	v := t.unpack("int", args, "x")[0]
-	x, ok := v.(*scalar)
-	if !ok {
-		t.refuse("in a probe, int converts a bool or a pointer, not %s", v.describe())
-	}
-	return t.compute(scalarType{signed: x.signed, bits: x.bits}, func(g *generator) ir.Operand { return g.number(x) })
-}
-
-func builtinLen(t *typer, args arguments) value {
-	v := t.unpack("len", args, "x")[0]
-	switch x := v.(type) {
-	case *blob:
-		return t.lengthOf(x)
-	case *tuple:
-		return &constant{starlark.MakeInt(len(x.items))}
-	case *object:
-		if array, ok := btf.UnderlyingType(x.typ).(*btf.Array); ok && array.Nelems > 0 {
-			return &constant{starlark.MakeUint(uint(array.Nelems))}
-		}
-	}
-	return t.refuse("a probe cannot tell the length of %s", v.describe())
-}
-
-func builtinStruct(t *typer, args arguments) value {
-	if len(args.positional) > 0 {
-		t.refuse("struct takes its members by name")
-	}
-	return &tuple{names: args.names, items: args.keywords}
-}
-
-func (t *typer) attributeName(v value) string {
-	name, ok := constantOf[starlark.String](v)
-	if !ok {
-		t.refuse("the name of an attribute must be a constant string")
-	}
-	return string(name)
-}
-
-// has types an attribute only to see whether it exists, and drops its steps.
-func (t *typer) has(x value, name string) bool {
-	var err error
-	before := t.variables
-	t.variables = variables{}
-	t.collect(new([]step), func() { err = t.attempt(func() { t.attribute(x, name) }) })
-	t.variables = before
-	return !errors.As(err, new(missing))
-}
-
-func builtinHasattr(t *typer, args arguments) value {
-	got := t.unpack("hasattr", args, "x", "name")
-	return &constant{starlark.Bool(t.has(got[0], t.attributeName(got[1])))}
-}
-
-func builtinGetattr(t *typer, args arguments) value {
-	got := t.unpack("getattr", args, "x", "name", "default?")
-	name := t.attributeName(got[1])
-	if got[2] != nil && !t.has(got[0], name) {
-		return got[2]
-	}
-	return t.attribute(got[0], name)
 }

@@ -1,10 +1,16 @@
 // Package compile turns a Starlark function into BPF. It makes no system calls.
 //
-// Typing comes first. It walks the syntax tree, works out whatever is constant,
-// inlines calls and gives every other value a type. It leaves a list of steps
-// and changes nothing else, so it can run again when a later line widens the
-// type of a map or of a loop's variable. Generation then runs the steps, which
-// write IR, and package ir does the rest.
+// Typing comes first. The walker goes over the syntax tree, works out whatever is
+// constant, inlines calls and gives every other value a type. It leaves typed code,
+// a list of operations in SSA form, and changes nothing else, so it can run again
+// when a later line widens the type of a map or of a loop's variable.
+//
+// Generation then has each operation write IR, and package ir optimizes that,
+// allocates registers and emits instructions. List prints the typed code and the
+// IR; testdata/listings has examples.
+//
+// What a probe can call is the table in builtins.go. How it updates each kind of
+// aggregation is the table in emitters.go.
 package compile
 
 import (
@@ -14,6 +20,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
@@ -86,22 +93,58 @@ const maxTypingRuns = 16
 
 // Compile compiles fn, which takes the context or nothing.
 func Compile(fn *starlark.Function, script Script, kernel Kernel, target Target) (*Probe, error) {
-	var probe *Probe
-	types := &inference{}
-	for run := 1; probe == nil; run++ {
-		t := newTyper(script, kernel, target, types)
-		types.restart()
+	return compile(fn, environment{script, kernel, target}, nil)
+}
+
+// Listings are a probe as each pass leaves it.
+type Listings struct{ Typed, IR, Optimized string }
+
+// List is Compile for someone who wants to see the passes at work.
+func List(fn *starlark.Function, script Script, kernel Kernel, target Target) (*Probe, Listings, error) {
+	var listings Listings
+	probe, err := compile(fn, environment{script, kernel, target}, &listings)
+	return probe, listings, err
+}
+
+// compile fills in listings unless that is nil.
+func compile(fn *starlark.Function, env environment, listings *Listings) (probe *Probe, err error) {
+	t, err := typeProbe(fn, env)
+	if err != nil {
+		return nil, err
+	}
+	names := new(ir.Names)
+	if listings != nil {
+		listings.Typed = listSteps(*t.steps, names)
+	}
+	err = t.attempt(func() {
+		t.types.define()
+		g := newGenerator(env, env.script.Locate(fn.Position()))
+		g.program(*t.steps)
+		if listings != nil {
+			listings.IR = g.Listing(names)
+		}
+		probe = g.finish(fn.Name())
+		if listings != nil {
+			listings.Optimized = g.Listing(names)
+		}
+	})
+	return probe, err
+}
+
+// typeProbe runs the typing pass until no inferred type widens.
+func typeProbe(fn *starlark.Function, env environment) (*typer, error) {
+	types := &inference{pointees: env.script.Pointees}
+	for run := 1; ; run++ {
+		t := newTyper(env, types)
 		err := t.attempt(func() {
-			if t.probe(fn); !types.widened {
-				probe = t.generate(fn)
-			} else if run == maxTypingRuns {
+			newWalker(t).probe(fn)
+			if types.widened && run == maxTypingRuns {
 				t.refuse("the types of this probe's maps do not settle; give them key= and value=")
 			}
 		})
-		// A refusal may come of a type that has widened since.
-		if err != nil && (!types.widened || run == maxTypingRuns) {
-			return nil, err
+		// A refusal may come of a type that has widened since, so it is not final either.
+		if !types.widened || run == maxTypingRuns {
+			return t, err
 		}
 	}
-	return probe, nil
 }

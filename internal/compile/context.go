@@ -20,6 +20,8 @@ type context struct{}
 
 func (*context) describe() string { return "the context" }
 
+func (*context) evaluate(g *generator) ir.Operand { return g.Context() }
+
 func (c *context) index(t *typer, key value) value {
 	name, ok := constantOf[starlark.String](key)
 	if !ok {
@@ -41,26 +43,26 @@ func (*context) attribute(t *typer, name string) value {
 	typ, size, isScalar := scalarTypeOf(arg.Type)
 	switch where := arg.Place; {
 	case where.Form == hook.Constant:
-		return t.narrow(typ, 0, func(*generator) ir.Operand { return ir.Imm(where.Offset) })
+		return t.ints.narrow(typ, 0, literal(where.Offset))
 	case where.Form == hook.InParts:
-		return t.load(t.fromRegisters(arg), false)
+		return t.memory.load(fromRegisters(t, arg), false)
 	case where.Form == hook.AtSum:
-		return t.load(t.atSum(arg), false)
+		return t.memory.load(atSum(t, arg), false)
 	case where.Form != hook.Direct:
-		return t.variableField(arg)
+		return variableField(t, arg)
 	case len(where.Through) > 0:
-		pointer := t.contextWord(where.Offset, unsigned64, false)
+		pointer := contextWord(t, where.Offset, unsigned64, false)
 		for _, offset := range where.Through[:len(where.Through)-1] {
-			pointer = t.loadScalar(&object{place: place{base: pointer, offset: offset}}, unsigned64, 8)
+			pointer = t.memory.loadScalar(&object{place: place{base: pointer, offset: offset}}, unsigned64, 8)
 		}
-		return t.load(&object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}, false)
-	case isScalar && t.target.Kind() == hook.Tracepoint && where.Offset%int64(size) == 0:
-		return t.narrow(typ, 0, func(g *generator) ir.Operand { return g.Load(g.Context().Plus(where.Offset), size) })
-	case isScalar && t.target.Kind() != hook.Tracepoint && where.Offset%8 == 0:
+		return t.memory.load(&object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}, false)
+	case isScalar && t.target.Kind().HasPackedContext() && where.Offset%int64(size) == 0:
+		return t.ints.narrow(typ, 0, &contextFieldOp{Offset: where.Offset, Size: size})
+	case isScalar && !t.target.Kind().HasPackedContext() && where.Offset%8 == 0:
 		untyped := typ == unsigned64 && strings.HasPrefix(name, "arg") // so it may be any kind of pointer
-		return t.contextWord(where.Offset, typ, !untyped && verifierReads(typ))
+		return contextWord(t, where.Offset, typ, !untyped && verifierReads(typ))
 	}
-	return t.load(&object{typ: arg.Type, place: t.contextPlace(arg.Place.Offset)}, false)
+	return t.memory.load(&object{typ: arg.Type, place: contextPlace(t, arg.Place.Offset)}, false)
 }
 
 // verifierReads reports whether a program whose arguments the verifier types
@@ -78,34 +80,56 @@ func verifierReads(typ scalarType) bool {
 
 // contextWord reads a register or an argument slot. direct says that the
 // verifier allows a plain load even where it types the arguments.
-func (t *typer) contextWord(offset int64, typ scalarType, direct bool) *scalar {
+func contextWord(t *typer, offset int64, typ scalarType, direct bool) *scalar {
 	typed := t.target.Kind().Targeted()
 	switch {
 	case typed && !direct:
-		return t.loadScalar(&object{place: t.contextPlace(offset)}, typ, typ.bits/8)
+		return t.memory.loadScalar(&object{place: contextPlace(t, offset)}, typ, typ.bits/8)
 	case typed && typ.pointee != nil:
-		pointer := t.compute(typ, func(g *generator) ir.Operand { return g.LoadPointer(g.Context().Plus(offset)) })
+		pointer := t.compute(typ, &contextPointerOp{Offset: offset})
 		pointer.trusted, pointer.argument = true, true
 		return pointer
 	}
-	return t.narrow(typ, 0, func(g *generator) ir.Operand { return g.Load(g.Context().Plus(offset), 8) })
+	return t.ints.narrow(typ, 0, &contextFieldOp{Offset: offset, Size: 8})
+}
+
+// contextFieldOp loads a number from the context.
+type contextFieldOp struct {
+	Offset int64
+	Size   int
+}
+
+func (op *contextFieldOp) evaluate(g *generator) ir.Operand {
+	return g.Load(g.Context().Plus(op.Offset), op.Size)
+}
+
+// contextPointerOp loads an argument that the verifier knows as a pointer.
+type contextPointerOp struct{ Offset int64 }
+
+func (op *contextPointerOp) evaluate(g *generator) ir.Operand {
+	return g.LoadPointer(g.Context().Plus(op.Offset))
 }
 
 // contextPlace is the context as kernel memory.
-func (t *typer) contextPlace(offset int64) place {
-	base := t.compute(unsigned64, func(g *generator) ir.Operand { return g.Opaque(g.Context()) })
+func contextPlace(t *typer, offset int64) place {
+	base := t.compute(unsigned64, &contextAddressOp{})
 	base.kernel = true
 	return place{base: base, offset: offset}
 }
 
+// contextAddressOp is the address of the context, as a plain number.
+type contextAddressOp struct{}
+
+func (*contextAddressOp) evaluate(g *generator) ir.Operand {
+	return g.Opaque(g.Context())
+}
+
 // variableField reads a tracepoint's field that lies after its fixed part.
-func (t *typer) variableField(arg hook.Argument) value {
-	where := t.compute(unsigned(32), func(g *generator) ir.Operand { return g.Load(g.Context().Plus(arg.Place.Offset), 4) })
-	data := t.compute(unsigned64, func(g *generator) ir.Operand {
-		return g.ALU(asm.Add, g.Opaque(g.Context()), g.op(asm.And, where.operand, 0xffff))
-	})
+func variableField(t *typer, arg hook.Argument) value {
+	where := t.compute(unsigned(32), &contextFieldOp{Offset: arg.Place.Offset, Size: 4})
+	data := t.compute(unsigned64, &fieldAddressOp{Location: where})
 	data.kernel = true
-	at := place{base: data, extent: t.alu(unsigned(16), asm.RSh, where, literal(16))}
+	at := place{base: data, extent: t.ints.alu(unsigned(16), asm.RSh, where, literal(16))}
 	if arg.Place.Form == hook.RelLoc {
 		at.offset = arg.Place.Offset + 4
 	}
@@ -115,6 +139,13 @@ func (t *typer) variableField(arg hook.Argument) value {
 	return &object{typ: arg.Type, place: at}
 }
 
+// fieldAddressOp is the address of the context plus the offset in a tracepoint's __data_loc word.
+type fieldAddressOp struct{ Location *scalar }
+
+func (op *fieldAddressOp) evaluate(g *generator) ir.Operand {
+	return g.ALU(asm.Add, g.Opaque(g.Context()), g.op(asm.And, op.Location.operand, 0xffff))
+}
+
 // fieldString is a tracepoint's string of any length. It is deferred so that
 // str(x, n) can read more or less of it than the default.
 type fieldString struct{ chars *object }
@@ -122,5 +153,5 @@ type fieldString struct{ chars *object }
 func (s *fieldString) describe() string { return "a string" }
 
 func (s *fieldString) resolve(t *typer) value {
-	return t.readString(s.chars.place, defaultString, true)
+	return t.memory.readString(s.chars.place, defaultString, true)
 }

@@ -1,110 +1,164 @@
 package compile
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
-// currentMembers are the attributes of `current`.
-var currentMembers = map[string]func(*typer) value{
-	"pid":       func(t *typer) value { return t.processID(true) },
-	"tid":       func(t *typer) value { return t.processID(false) },
-	"uid":       func(t *typer) value { return t.helperBits("get_current_uid_gid", 0, 32) },
-	"gid":       func(t *typer) value { return t.helperBits("get_current_uid_gid", 32, 32) },
-	"cpu":       func(t *typer) value { return t.helperBits("get_smp_processor_id", 0, 31) },
-	"cgroup":    currentCgroup,
-	"cgroup_at": func(*typer) value { return method(cgroupAt) },
-	"comm":      currentComm,
-	"task":      func(t *typer) value { return t.currentTask() },
-	"hook":      currentHook,
-	"call":      currentCall,
-	"kstack":    func(t *typer) value { return t.stack(kernelStack) },
-	"ustack":    func(t *typer) value { return t.stack(userStack) },
+// currentBuiltins are the members of `current`, and the clock.
+var currentBuiltins = []builtin{
+	{
+		signature: "current.pid",
+		help:      "Its process id, as `ps` shows it beside bpfsh; 0 for a task outside bpfsh's PID namespace.",
+		code:      func(t *typer, _ invocation) value { return processID(t, true) },
+	},
+	{
+		signature: "current.tid",
+		help:      "Its thread id, in the same way.",
+		code:      func(t *typer, _ invocation) value { return processID(t, false) },
+	},
+	{
+		signature: "current.uid",
+		help:      "Its real user id, in the initial user namespace.",
+		code:      func(t *typer, _ invocation) value { return helperBits(t, asm.FnGetCurrentUidGid, 0, 32) },
+	},
+	{
+		signature: "current.gid",
+		help:      "Its real group id, in the same way.",
+		code:      func(t *typer, _ invocation) value { return helperBits(t, asm.FnGetCurrentUidGid, 32, 32) },
+	},
+	{
+		signature: "current.comm",
+		help:      "Its name, of at most 15 bytes.",
+		code:      currentComm,
+	},
+	{
+		signature: "current.cpu",
+		help:      "The id of the CPU.",
+		code:      func(t *typer, _ invocation) value { return helperBits(t, asm.FnGetSmpProcessorId, 0, 31) },
+	},
+	{
+		signature: "current.cgroup",
+		help:      "The `.id` of its cgroup, under v1 too.",
+		code:      currentCgroup,
+	},
+	{
+		signature: "current.cgroup_at(level)",
+		help:      "The id of its cgroup's ancestor at a level, where the root is 0; 0 if its cgroup is not that deep.",
+		example:   PrintedByProbe("current.cgroup_at(0)"),
+		code:      cgroupAt,
+	},
+	{
+		signature: "current.task",
+		help:      "A pointer to its `struct task_struct`.",
+		code:      func(t *typer, _ invocation) value { return currentTask(t) },
+	},
+	{
+		signature: "current.hook",
+		help:      "The hook that fired, spelled as in `link.hooks`.",
+		code:      currentHook,
+	},
+	{
+		signature: "current.kstack",
+		help:      "The kernel stack, to use as a key, emit or print.",
+		code:      func(t *typer, _ invocation) value { return currentStack(t, kernelStack) },
+	},
+	{
+		signature: "current.ustack",
+		help:      "The user stack, walked by frame pointers.",
+		code:      func(t *typer, _ invocation) value { return currentStack(t, userStack) },
+	},
+	{
+		signature: "current.call",
+		help: "On a uprobe or a uretprobe, a key that is the same at a call's entry and at its return, through recursion, " +
+			"coroutines and goroutines. A later call may have it again.",
+		example: `sizes, written = maps.hash(), maps.counter()
+def on_entry(ctx):
+    sizes[current.call] = ctx.arg2
+
+child = spawn(["echo", "hello"])
+attach("uprobe:libc:write", on_entry, pid = child.pid)
+attach("uretprobe:libc:write", lambda ctx: written.add(sizes.pop(current.call)), pid = child.pid)
+child.wait()
+print(written.total())`,
+		code: currentCall,
+	},
+	{signature: "nsecs()", code: builtinNsecs},
 }
 
-func (n *Namespace) describe() string { return string(*n) }
-
-func (n *Namespace) attribute(t *typer, name string) value {
-	if *n == BPF {
-		return t.kernelFunction(name)
-	}
-	if member, ok := currentMembers[name]; ok {
-		return member(t)
-	}
-	return t.noAttribute("current", name, slices.Collect(maps.Keys(currentMembers))...)
+func helperBits(t *typer, helper asm.BuiltinFunc, shift, bits int) *scalar {
+	return t.ints.narrow(unsigned(bits), shift, &helperOp{Helper: helper})
 }
 
-func (t *typer) helperBits(helper string, shift, bits int) *scalar {
-	return t.narrow(unsigned(bits), shift, func(g *generator) ir.Operand { return g.Call(helper) })
+func builtinNsecs(t *typer, _ invocation) value {
+	return t.compute(natural, &helperOp{Helper: asm.FnKtimeGetNs})
 }
 
-func builtinNsecs(t *typer, args arguments) value {
-	t.unpack("nsecs", args)
-	return t.compute(natural, func(g *generator) ir.Operand { return g.Call("ktime_get_ns") })
-}
+// commSize is the kernel's TASK_COMM_LEN.
+const commSize = 16
 
-func currentComm(t *typer) value {
-	const size = 16
-	comm := newBlob(blobShape{text, size})
+func currentComm(t *typer, _ invocation) value {
+	comm := newBlob(blobShape{text, commSize})
 	comm.isComm = true
-	t.then(func(g *generator) {
-		g.zero(comm.address, size) // Linux 6.1 leaves what lies after the NUL
-		g.Call("get_current_comm", comm.address, ir.Imm(size))
-	})
+	t.emit(&commOp{Into: comm})
 	return comm
 }
 
-func (t *typer) currentTask() *scalar {
+// commOp reads the name of the current task.
+type commOp struct{ Into *blob }
+
+func (op *commOp) generate(g *generator) {
+	g.zero(op.Into.address, commSize) // Linux 6.1 leaves what lies after the NUL
+	g.Call(asm.FnGetCurrentComm, op.Into.address, ir.Imm(commSize))
+}
+
+func currentTask(t *typer) *scalar {
 	typ, err := t.kernel.Lookup("struct task_struct")
 	t.check(err)
-	task := t.compute(pointerTo(typ), func(g *generator) ir.Operand { return g.CallPointer("get_current_task_btf") })
+	task := t.compute(pointerTo(typ), &currentTaskOp{})
 	task.trusted, task.kernel = true, true
 	return task
 }
 
-// follow reads a chain of members.
-func (t *typer) follow(v value, path ...string) value {
-	for _, member := range path {
-		v = t.force(t.attribute(t.force(v), member))
-	}
-	return v
+// currentTaskOp is a pointer to the current task, of which the verifier knows the type.
+type currentTaskOp struct{}
+
+func (*currentTaskOp) evaluate(g *generator) ir.Operand {
+	return g.CallPointer(asm.FnGetCurrentTaskBtf)
 }
 
 // processID is the id that the current task has in bpfsh's PID namespace, or 0
 // if it is not visible there. The kernel's own helper for that fails for a task
 // in a namespace below, which ps does show.
-func (t *typer) processID(ofProcess bool) value {
+func processID(t *typer, ofProcess bool) value {
 	namespace, err := t.kernel.PIDNamespace()
 	t.check(err)
 	if namespace.Level == 0 {
 		if ofProcess {
-			return t.helperBits("get_current_pid_tgid", 32, 31)
+			return helperBits(t, asm.FnGetCurrentPidTgid, 32, 31)
 		}
-		return t.helperBits("get_current_pid_tgid", 0, 31)
+		return helperBits(t, asm.FnGetCurrentPidTgid, 0, 31)
 	}
-	var task value = t.currentTask()
+	var task value = currentTask(t)
 	if ofProcess {
 		task = t.follow(task, "group_leader")
 	}
-	var outside, done point
+	var outside, done joinBlock
 	pid := t.follow(task, "thread_pid").(*scalar)
 	t.jumpIf(is(pid, asm.JEq, 0), &outside) // it has been reaped
 	t.jumpIf(is(t.follow(pid, "level").(*scalar), asm.JLT, int64(namespace.Level)), &outside)
 	number := t.index(t.follow(pid, "numbers"), literal(int64(namespace.Level)))
 	t.jumpIf(is(t.follow(number, "ns", "ns", "inum").(*scalar), asm.JNE, int64(namespace.Inode)), &outside)
 	id := t.follow(number, "nr").(*scalar)
-	t.jump(&done, t.narrow(unsigned(31), 0, func(*generator) ir.Operand { return id.operand }))
-	t.arrive(&outside)
+	t.jump(&done, t.ints.narrow(unsigned(31), 0, id))
+	t.enter(&outside)
 	return t.force(t.fallInto(&done, literal(0)))
 }
 
 // currentHook is a constant, unless several hooks share the program.
-func currentHook(t *typer) value {
+func currentHook(t *typer, _ invocation) value {
 	names := t.target.Names()
 	if len(names) == 1 {
 		return &constant{starlark.String(names[0])}
@@ -118,12 +172,20 @@ func currentHook(t *typer) value {
 		rows[i] = append([]byte(name), make([]byte, length-len(name))...)
 	}
 	name := newBlob(blobShape{text, length})
-	t.then(func(g *generator) {
-		index := newBuffer(4)
-		g.Store(index, 4, g.Call("get_attach_cookie", g.Context()))
-		row := g.CallPointer("map_lookup_elem", ir.MapRef(t.kernel.Table(rows)), index)
-		g.require(row, asm.JNE, ir.Imm(0), "the program ran on a hook that it was not compiled for")
-		g.copy(name.address, row, length)
-	})
+	t.emit(&hookNameOp{Into: name, rows: rows})
 	return name
+}
+
+// hookNameOp finds the hook's name by its attach cookie.
+type hookNameOp struct {
+	Into *blob
+	rows [][]byte
+}
+
+func (op *hookNameOp) generate(g *generator) {
+	index := newBuffer(4)
+	g.Store(index, 4, g.Call(asm.FnGetAttachCookie, g.Context()))
+	row := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(g.kernel.Table(op.rows)), index)
+	g.require(row, asm.JNE, ir.Imm(0), "the program ran on a hook that it was not compiled for")
+	g.copy(op.Into.address, row, op.Into.length)
 }

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bpfsh/bpfsh/builtins"
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
+// TestDiagnostics needs no privileges: no map is made, and no probe gets as far as loading.
 func TestDiagnostics(t *testing.T) {
 	const file = "testdata/diagnostics.star"
 	text, err := os.ReadFile(file)
@@ -25,7 +27,7 @@ func TestDiagnostics(t *testing.T) {
 		}
 	}
 	for _, match := range regexp.MustCompile(`(?m)^def (bad_\w+)`).FindAllStringSubmatch(string(text), -1) {
-		session := newSession(t, nil)
+		session := newSession(t, withUnmadeMaps(builtins.Library()), nil)
 		if err := session.ExecFile(t.Context(), file, text); err != nil {
 			t.Fatal(err)
 		}

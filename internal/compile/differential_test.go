@@ -36,14 +36,14 @@ func TestGuestKernelAgreesWithInterpreter(t *testing.T) {
 
 func compareGenerated(t *testing.T, count uint64) {
 	const perSession = 200
-	newSession(t, nil)
+	newLoadingSession(t, nil)
 	driver, err := os.ReadFile("testdata/differential.star")
 	if err != nil {
 		t.Fatal(err)
 	}
 	outcomes := map[string]uint64{}
 	for first, end := *firstSeed, *firstSeed+count; first < end && !t.Failed(); first += perSession {
-		session := newSession(t, nil)
+		session := newLoadingSession(t, nil)
 		if err := session.ExecFile(t.Context(), "differential.star", driver); err != nil {
 			t.Fatal(err)
 		}

@@ -45,13 +45,13 @@ func (e *entry) target(t *typer, wanted func() btf.Type) *object {
 		return whole(e.owner.valueType(t, wanted))
 	}
 	return whole(e.owner.valueType(t, func() btf.Type {
-		return t.structOf(recordName, btfbuilder.Field{Name: e.field, Type: wanted()})
-	})).member(t, e.field)
+		return t.types.structOf(recordName, btfbuilder.Field{Name: e.field, Type: wanted()})
+	})).member(t.memory, e.field)
 }
 
 // hasParts reports whether a dot or an index after the entry stays within it.
 func (e *entry) hasParts(t *typer) bool {
-	typ := e.target(t, unwritten).typ
+	typ := e.target(t, unwritten.asType).typ
 	if _, ok := compilerBlob(typ); ok {
 		return false
 	}
@@ -63,7 +63,7 @@ func (e *entry) hasParts(t *typer) bool {
 	case *btf.Union:
 		return true
 	}
-	return typ == unwrittenType && e.owner != nil && e.owner.Value() == nil && e.part == nil && e.field == ""
+	return unwritten.marks(typ) && e.owner != nil && e.owner.Value() == nil && e.part == nil && e.field == ""
 }
 
 func (e *entry) attribute(t *typer, name string) value {
@@ -74,17 +74,17 @@ func (e *entry) index(t *typer, key value) value {
 	inner := *e
 	if name, ok := constantOf[starlark.String](key); ok && e.owner != nil && e.part == nil && e.field == "" {
 		inner.field = string(name)
-		inner.target(t, unwritten)
+		inner.target(t, unwritten.asType)
 	} else {
-		inner.part = e.target(t, unwritten).part(t, key)
+		inner.part = e.target(t, unwritten.asType).part(t.memory, key)
 	}
 	return &inner
 }
 
 func (e *entry) resolve(t *typer) value {
-	part := e.target(t, unwritten)
+	part := e.target(t, unwritten.asType)
 	if e.variable != nil {
-		return t.load(part.within(e.variableAddress()), true)
+		return t.memory.load(part.within(e.variableAddress()), true)
 	}
 	return e.owner.read(t, e.key, part, nil, false)
 }
@@ -114,13 +114,13 @@ func (e *entry) set(t *typer, v value) {
 		e.owner.put(t, e.key, v)
 		return
 	}
-	part := e.target(t, func() btf.Type { return t.storedType(v) })
+	part := e.target(t, func() btf.Type { return storedType(t, v) })
 	if _, _, ok := scalarTypeOf(part.typ); ok {
 		e.modify(t, part, func(dst *object) { e.encoder(t).store(dst, v) })
 		return
 	}
 	encoded := &object{typ: part.typ, place: localPlace(e.encoder(t).encode(part.typ, v))}
-	e.modify(t, part, func(dst *object) { t.copyObject(dst.place, encoded) })
+	e.modify(t, part, func(dst *object) { t.memory.copyObject(dst.place, encoded) })
 }
 
 func (e *entry) update(t *typer, op syntax.Token, v value) {
@@ -128,39 +128,61 @@ func (e *entry) update(t *typer, op syntax.Token, v value) {
 	if !isAtomic {
 		t.refuse("only +=, -=, &=, |= and ^= stay exact when CPUs race; write x = x %s y where that does not matter", op)
 	}
-	amount := t.integer(v, "the right side of "+op.String()+"=")
+	amount := t.ints.integer(v, "the right side of "+op.String()+"=")
 	if op == syntax.MINUS {
-		op, amount = syntax.PLUS, t.arithmetic(op, literal(0), amount)
+		op, amount = syntax.PLUS, t.ints.arithmetic(op, literal(0), amount)
 	}
 	part := e.target(t, func() btf.Type {
 		if alu == asm.Add && !amount.signed || alu == asm.And {
-			return naturalType
+			return nonNegative.asType()
 		}
-		return t.storedType(amount)
+		return storedType(t, amount)
 	})
 	typ, size, ok := scalarTypeOf(part.typ)
 	if !ok || typ.boolean || size < 4 || part.bits > 0 {
-		t.refuse("%s= needs an int of 4 or 8 bytes, and %s is %s", op, e.encoder(t).what, withArticle(btfbuilder.Name(part.typ)))
+		t.refuse("%s= needs an int of 4 or 8 bytes, and %s is %s", op, e.encoder(t).what, withArticle(typeName(part.typ)))
 	}
 	if size == 8 && (alu == asm.Or || alu == asm.Xor) {
 		e.encoder(t).fit(amount, typ, part)
 	}
 	e.modify(t, part, func(dst *object) {
 		if size == 8 && alu == asm.Add {
-			t.then(func(g *generator) { g.addWord(g.address(dst.place), amount, typ.signed) })
+			t.emit(&atomicAddOp{To: dst.place, Amount: amount, Signed: typ.signed})
 			return
 		}
-		before := t.narrow(typ, 0, func(g *generator) ir.Operand {
-			n := g.number(amount)
-			if alu == asm.And { // the old value masks it
-				n = g.LowBits(n, typ.bits)
-			}
-			return g.Atomic(alu, g.address(dst.place), size, n)
-		})
+		before := t.ints.narrow(typ, 0, &atomicOp{ALU: alu, To: dst.place, Size: size, Amount: amount, bits: typ.bits})
 		if size == 4 || alu == asm.And && typ.signed && amount.huge() {
-			e.encoder(t).fit(t.arithmetic(op, before, amount), typ, dst)
+			e.encoder(t).fit(t.ints.arithmetic(op, before, amount), typ, dst)
 		}
 	})
+}
+
+// atomicAddOp adds to a word in local memory, and counts a fault if that wraps.
+type atomicAddOp struct {
+	To     place
+	Amount *scalar
+	Signed bool
+}
+
+func (op *atomicAddOp) generate(g *generator) {
+	g.addWord(g.address(op.To), op.Amount, op.Signed)
+}
+
+// atomicOp updates an int in local memory, and gives its old value.
+type atomicOp struct {
+	ALU    asm.ALUOp
+	To     place
+	Size   int
+	Amount *scalar
+	bits   int
+}
+
+func (op *atomicOp) evaluate(g *generator) ir.Operand {
+	n := g.number(op.Amount)
+	if op.ALU == asm.And { // the old value masks it
+		n = g.LowBits(n, op.bits)
+	}
+	return g.Atomic(op.ALU, g.address(op.To), op.Size, n)
 }
 
 type variableValue struct{ Variable }

@@ -2,16 +2,16 @@ package compile
 
 import (
 	"github.com/cilium/ebpf/asm"
-	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
+	"github.com/bpfsh/bpfsh/internal/source"
 )
 
-// generator is the pass that runs the typed steps, which write IR.
+// generator turns typed code into IR.
 type generator struct {
 	*ir.Builder
-	typer    *typer
+	environment
 	exit     *ir.Label
 	faults   []Fault
 	numbers  map[Fault]int
@@ -20,34 +20,47 @@ type generator struct {
 	frameRoles, nameFormat assemble.Map // made for the first kernel stack that needs them
 }
 
-func (t *typer) generate(fn *starlark.Function) *Probe {
-	t.moveTo(fn.Position())
-	start := t.at
-	g := &generator{
-		Builder: ir.NewBuilder(*start), typer: t, exit: new(ir.Label),
+func newGenerator(env environment, start source.Location) *generator {
+	return &generator{
+		Builder: ir.NewBuilder(start), environment: env, exit: new(ir.Label),
 		numbers: map[Fault]int{}, counters: &struct{ assemble.Map }{},
 	}
-	t.types.define(t)
-	g.run(*t.steps)
-	g.At, t.at = start, start
-	g.Place(g.exit)
-	neutral := t.target.Kind().NeutralResult()
-	g.Return(ir.Imm(int64(neutral)))
+}
 
-	main, err := g.Finish(assemble.Identifier(fn.Name()), ir.Scratch{
-		Result: neutral,
-		Map:    func(size int) assemble.Map { return t.kernel.Scratch(size, ir.ScratchSlots) },
+// program writes the IR of a whole probe.
+func (g *generator) program(code []step) {
+	start := g.At
+	g.run(code)
+	g.At = start
+	g.Place(g.exit)
+	g.Return(ir.Imm(int64(g.target.Kind().NeutralResult())))
+}
+
+// finish has package ir turn the program into instructions.
+func (g *generator) finish(name string) *Probe {
+	start := g.At
+	main, err := g.Finish(assemble.Identifier(name), ir.Scratch{
+		Result: g.target.Kind().NeutralResult(),
+		Map:    func(size int) assemble.Map { return g.kernel.Scratch(size, ir.ScratchSlots) },
 		Busy:   g.counter("the probe did not run: too many of its runs were interrupted on one CPU"),
 	})
-	t.check(err)
-	g.counters.Map = t.kernel.Counters(len(g.faults))
+	g.At = start
+	g.check(err)
+	g.counters.Map = g.kernel.Counters(len(g.faults))
 	return &Probe{Main: main, Faults: g.faults}
+}
+
+// check refuses the probe at the present step if err is not nil.
+func (g *generator) check(err error) {
+	if err != nil {
+		panic(refusal{&source.Error{At: *g.At, Err: err}})
+	}
 }
 
 func (g *generator) run(steps []step) {
 	for _, s := range steps {
-		g.At, g.typer.at = s.at, s.at
-		s.run(g)
+		g.At = s.at
+		s.op.generate(g)
 	}
 }
 
@@ -140,7 +153,7 @@ func (g *generator) zero(dst ir.Operand, size int) {
 func (g *generator) copy(dst, src ir.Operand, size int) {
 	const mostInline = 256
 	if size > mostInline {
-		g.Call("probe_read_kernel", dst, ir.Imm(int64(size)), src)
+		g.Call(asm.FnProbeReadKernel, dst, ir.Imm(int64(size)), src)
 		return
 	}
 	pieces(size, dst.Imm|src.Imm, func(offset int64, size int) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
@@ -11,24 +12,36 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
 
+var helperBuiltins = []builtin{
+	{
+		signature: "bpf.buffer(type)",
+		help:      "Zeroed memory for a helper to fill, which then reads as that type.",
+		example: `def probe(ctx):
+    name = bpf.buffer(btf.string(16))
+    bpf.get_current_comm(name, 16)
+    print(str(name))
+
+program(probe, "rawtracepoint").run()`,
+		code: func(t *typer, in invocation) value {
+			return t.memory.zeroObject(typeArgument(t, in.args[0], "the argument of bpf.buffer"))
+		},
+	},
+}
+
 const maxArguments = 5
 
 // signature is what the compiler knows of a helper or a kfunc.
 type signature struct {
 	name        string
+	helper      asm.BuiltinFunc // zero for a kfunc
 	least, most int
 	result      scalarType // of no bits if there is none
 }
 
 // kernelFunction finds bpf.NAME.
-func (t *typer) kernelFunction(name string) value {
-	if name == "buffer" {
-		return method(func(t *typer, args arguments) value {
-			return t.zeroObject(t.typeArgument(t.unpack("bpf.buffer", args, "type")[0], "the argument of bpf.buffer"))
-		})
-	}
+func kernelFunction(t *typer, name string) value {
 	if helper, ok := assemble.HelperNamed(name); ok {
-		return method(func(t *typer, args arguments) value { return t.callKernel(t.helperSignature(helper), args) })
+		return method(func(t *typer, args arguments) value { return callKernel(t, helperSignature(t, helper), args) })
 	}
 	for _, kfunc := range []string{"bpf_" + name, name} {
 		typ, err := t.kernel.Lookup("func " + kfunc)
@@ -39,7 +52,7 @@ func (t *typer) kernelFunction(name string) value {
 			proto := fn.Type.(*btf.FuncProto)
 			result, _, _ := scalarTypeOf(proto.Return)
 			return method(func(t *typer, args arguments) value {
-				return t.callKernel(signature{kfunc, len(proto.Params), len(proto.Params), result}, args)
+				return callKernel(t, signature{kfunc, 0, len(proto.Params), len(proto.Params), result}, args)
 			})
 		}
 	}
@@ -51,8 +64,8 @@ var helperResults = map[assemble.Result]scalarType{
 	assemble.Pointer: pointerTo(&btf.Void{}),
 }
 
-func (t *typer) helperSignature(helper assemble.Helper) signature {
-	s := signature{helper.Name, helper.Args, helper.Args, helperResults[helper.Returns]}
+func helperSignature(t *typer, helper assemble.Helper) signature {
+	s := signature{helper.Name, helper.Number, helper.Args, helper.Args, helperResults[helper.Returns]}
 	if helper.Returns == assemble.Long && strings.HasPrefix(helper.Name, "map_") {
 		s.result = mapStatus
 	}
@@ -65,24 +78,15 @@ func (t *typer) helperSignature(helper assemble.Helper) signature {
 	return s
 }
 
-func (t *typer) callKernel(s signature, args arguments) value {
+func callKernel(t *typer, s signature, args arguments) value {
 	if n := len(args.positional); n < s.least || n > min(s.most, maxArguments) || args.names != nil {
 		t.refuse("bpf.%s takes %d arguments, by position", s.name, s.least)
 	}
-	passed := make([]func(*generator) ir.Operand, len(args.positional))
-	for i, arg := range args.positional {
-		passed[i] = t.helperArgument(arg)
+	call := &kernelCallOp{Name: s.name, helper: s.helper, returnsPointer: s.result.pointee != nil}
+	for _, arg := range args.positional {
+		call.Args = append(call.Args, helperArgument(t, arg))
 	}
-	returned := t.compute(s.result, func(g *generator) ir.Operand {
-		operands := make([]ir.Operand, len(passed))
-		for i, pass := range passed {
-			operands[i] = pass(g)
-		}
-		if s.result.pointee != nil {
-			return g.CallPointer(s.name, operands...)
-		}
-		return g.Call(s.name, operands...)
-	})
+	returned := t.compute(s.result, call)
 	switch {
 	case s.result.bits == 0:
 		return none
@@ -90,41 +94,75 @@ func (t *typer) callKernel(s signature, args arguments) value {
 		returned.trusted = true
 		return returned
 	}
-	return t.narrow(s.result, 0, func(*generator) ir.Operand { return returned.operand })
+	return t.ints.narrow(s.result, 0, returned)
+}
+
+// kernelCallOp calls the helper or kfunc that a probe names as bpf.NAME.
+type kernelCallOp struct {
+	Name           string
+	Args           []computation
+	helper         asm.BuiltinFunc // zero for a kfunc
+	returnsPointer bool
+}
+
+func (op *kernelCallOp) evaluate(g *generator) ir.Operand {
+	args := evaluateAll(g, op.Args)
+	switch {
+	case op.helper == 0:
+		return g.CallKfunc(op.Name, op.returnsPointer, args...)
+	case op.returnsPointer:
+		return g.CallPointer(op.helper, args...)
+	}
+	return g.Call(op.helper, args...)
+}
+
+// helperOp calls a helper that takes and returns numbers.
+type helperOp struct {
+	Helper asm.BuiltinFunc
+	Args   []computation
+}
+
+func (op *helperOp) evaluate(g *generator) ir.Operand {
+	return g.Call(op.Helper, evaluateAll(g, op.Args)...)
+}
+
+func evaluateAll(g *generator, args []computation) []ir.Operand {
+	operands := make([]ir.Operand, len(args))
+	for i, arg := range args {
+		operands[i] = arg.evaluate(g)
+	}
+	return operands
 }
 
 // helperArgument passes numbers as they are, and anything larger by address.
-func (t *typer) helperArgument(v value) func(*generator) ir.Operand {
-	fixed := func(operand ir.Operand) func(*generator) ir.Operand {
-		return func(*generator) ir.Operand { return operand }
-	}
+func helperArgument(t *typer, v value) computation {
 	if o, ok := v.(*object); ok && !o.local {
-		v = t.addressOf(o)
+		v = t.memory.addressOf(o)
 	}
-	if s, ok := t.asScalar(v); ok {
-		return func(g *generator) ir.Operand { return g.LowBits(s.operand, 64) }
+	if s, ok := t.ints.asScalar(v); ok {
+		return &castWordOp{X: s}
 	}
 	if _, ok := shapeOfBlob(v); ok { // a copy, which ends in a NUL and which the helper may overwrite
-		b := t.asBlob(v)
+		b := t.blobs.asBlob(v)
 		size := wholeWords(b.size() + 1)
-		own := newBuffer(size)
-		t.then(func(g *generator) { g.copyBlob(own, size, b) })
-		return fixed(own)
+		own := localPlace(newBuffer(size))
+		t.emit(&copyBlobOp{To: own, Size: size, From: b})
+		return own
 	}
 	switch v := v.(type) {
 	case *context:
-		return (*generator).Context
+		return v
 	case *object:
-		return func(g *generator) ir.Operand { return g.address(v.place) }
+		return v.place
 	case *mapValue:
-		return fixed(ir.MapRef(lentMap{v.Map}))
+		return &scalar{operand: ir.MapRef(lentMap{v.Map})}
 	case *streamValue:
-		return fixed(ir.MapRef(lentStream{v}))
+		return &scalar{operand: ir.MapRef(lentStream{v})}
 	case *perfValue:
-		return fixed(ir.MapRef(v))
+		return &scalar{operand: ir.MapRef(v)}
 	}
 	if !same(v, none) {
 		t.refuse("%s cannot be passed to the kernel", v.describe())
 	}
-	return fixed(ir.Imm(0))
+	return literal(0)
 }

@@ -22,20 +22,20 @@ func (m lentMap) Handle() (*ebpf.Map, error) { return m.Lend() }
 // countKey adds one to a word of an LRU map's ledger, from which its evictions are known.
 func (g *generator) countKey(m Map, word int64) {
 	ledger, err := m.Ledger()
-	g.typer.check(err)
+	g.check(err)
 	slot := newBuffer(4)
 	g.Store(slot, 4, ir.Imm(0))
-	words := g.CallPointer("map_lookup_elem", ir.MapRef(ledger), slot)
+	words := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(ledger), slot)
 	g.Unless(words, asm.JEq, ir.Imm(0), func() { g.increment(words.Plus(word)) })
 }
 
-func (g *generator) mapCall(helper string, args ...ir.Operand) (status ir.Operand) {
+func (g *generator) mapCall(helper asm.BuiltinFunc, args ...ir.Operand) (status ir.Operand) {
 	return g.extract(g.Call(helper, args...), 0, mapStatus.bits, true)
 }
 
 // insert adds a key unless it is there, and gives the helper's status.
 func (g *generator) insert(m, key, value ir.Operand) ir.Operand {
-	status := g.mapCall("map_update_elem", m, key, value, ir.Imm(int64(ebpf.UpdateNoExist)))
+	status := g.mapCall(asm.FnMapUpdateElem, m, key, value, ir.Imm(int64(ebpf.UpdateNoExist)))
 	if plain, ok := m.Map.(*mapValue); ok && plain.Evicts() {
 		g.Unless(status, asm.JNE, ir.Imm(0), func() { g.countKey(plain.Map, keysAdded) })
 	}
@@ -45,7 +45,7 @@ func (g *generator) insert(m, key, value ir.Operand) ir.Operand {
 // update writes an entry, and counts a fault if it cannot.
 func (g *generator) update(m *mapValue, key, value ir.Operand) {
 	if !m.Evicts() {
-		g.expect(g.mapCall("map_update_elem", ir.MapRef(m), key, value, ir.Imm(0)), asm.JEq, ir.Imm(0), m.noRoom())
+		g.expect(g.mapCall(asm.FnMapUpdateElem, ir.MapRef(m), key, value, ir.Imm(0)), asm.JEq, ir.Imm(0), m.noRoom())
 		return
 	}
 	// Only a write that insists on one or the other tells whether the key is new.
@@ -56,7 +56,7 @@ func (g *generator) update(m *mapValue, key, value ir.Operand) {
 		status := g.insert(ir.MapRef(m), key, value)
 		g.Branch(status, asm.JEq, ir.Imm(0), &done)
 		g.Branch(status, asm.JNE, ir.Imm(entryExists), &failed)
-		status = g.mapCall("map_update_elem", ir.MapRef(m), key, value, ir.Imm(int64(ebpf.UpdateExist)))
+		status = g.mapCall(asm.FnMapUpdateElem, ir.MapRef(m), key, value, ir.Imm(int64(ebpf.UpdateExist)))
 		g.Branch(status, asm.JEq, ir.Imm(0), &done)
 		g.Branch(status, asm.JNE, ir.Imm(noEntry), &failed)
 	}
@@ -69,10 +69,10 @@ func (g *generator) update(m *mapValue, key, value ir.Operand) {
 // first, so that a reader never takes its absence for an eviction.
 func (g *generator) remove(m *mapValue, key ir.Operand) ir.Operand {
 	if !m.Evicts() {
-		return g.mapCall("map_delete_elem", ir.MapRef(m), key)
+		return g.mapCall(asm.FnMapDeleteElem, ir.MapRef(m), key)
 	}
 	g.countKey(m.Map, keysRemoved)
-	status := g.mapCall("map_delete_elem", ir.MapRef(m), key)
+	status := g.mapCall(asm.FnMapDeleteElem, ir.MapRef(m), key)
 	g.Unless(status, asm.JEq, ir.Imm(0), func() { g.countKey(m.Map, keysAdded) })
 	return status
 }

@@ -19,7 +19,7 @@ func (m *mapValue) describe() string { return "a map" }
 func (m *mapValue) isArray() bool { return m.Type() == ebpf.Array || m.Type() == ebpf.PerCPUArray }
 
 // key encodes a key, or goes to misfit if the map can have no such key.
-func (m *mapValue) key(t *typer, key value, misfit *point) ir.Operand {
+func (m *mapValue) key(t *typer, key value, misfit *joinBlock) ir.Operand {
 	switch m.Type() {
 	case ebpf.Hash, ebpf.LRUHash, ebpf.PerCPUHash, ebpf.LRUCPUHash, ebpf.Array, ebpf.PerCPUArray, ebpf.LPMTrie:
 	default:
@@ -27,7 +27,7 @@ func (m *mapValue) key(t *typer, key value, misfit *point) ir.Operand {
 	}
 	typ := m.Key()
 	if typ == nil {
-		typ = t.infer(&t.slotOf(m.Map).key, t.storedType(key))
+		typ = t.types.keyType(m.Map, storedType(t, key))
 	}
 	return encoder{t, "the key of this map", misfit}.encode(typ, key)
 }
@@ -37,32 +37,36 @@ func (m *mapValue) valueType(t *typer, wanted func() btf.Type) btf.Type {
 	if typ := m.Value(); typ != nil {
 		return typ
 	}
-	s := t.slotOf(m.Map)
-	before := s.value
-	typ := t.infer(&s.value, wanted())
-	t.types.misread = t.types.misread || before != nil && typ != before
-	return typ
+	return t.types.valueType(m.Map, wanted())
 }
 
-func unwritten() btf.Type { return unwrittenType }
-
 // find gives the address of a key's value, or goes to absent.
-func (m *mapValue) find(t *typer, key value, absent *point) (found *scalar, encodedKey ir.Operand) {
-	m.valueType(t, unwritten)
+func (m *mapValue) find(t *typer, key value, absent *joinBlock) (found *scalar, encodedKey ir.Operand) {
+	m.valueType(t, unwritten.asType)
 	encodedKey = m.key(t, key, absent)
-	found = t.compute(unsigned64, func(g *generator) ir.Operand { return g.CallPointer("map_lookup_elem", ir.MapRef(m), encodedKey) })
+	found = t.compute(unsigned64, &lookupOp{Map: m, Key: encodedKey})
 	t.jumpIf(is(found, asm.JEq, 0), absent)
 	return found, encodedKey
+}
+
+// lookupOp is the address of a key's value, or zero.
+type lookupOp struct {
+	Map *mapValue
+	Key ir.Operand
+}
+
+func (op *lookupOp) evaluate(g *generator) ir.Operand {
+	return g.CallPointer(asm.FnMapLookupElem, ir.MapRef(op.Map), op.Key)
 }
 
 // findOrInsert gives the address of a key's value, which starts as a copy of
 // the memory that zero returns. It goes to failed if there is no room.
 func (g *generator) findOrInsert(m, key ir.Operand, zero func() ir.Operand, failed *ir.Label) ir.Operand {
 	found := g.NewReg()
-	g.Set(found, g.CallPointer("map_lookup_elem", m, key))
+	g.Set(found, g.CallPointer(asm.FnMapLookupElem, m, key))
 	g.Unless(found, asm.JNE, ir.Imm(0), func() {
 		g.insert(m, key, zero()) // this fails harmlessly if another CPU has just added the key
-		g.Set(found, g.CallPointer("map_lookup_elem", m, key))
+		g.Set(found, g.CallPointer(asm.FnMapLookupElem, m, key))
 		g.Branch(found, asm.JEq, ir.Imm(0), failed)
 	})
 	return found
@@ -72,11 +76,12 @@ const misfitKey = "an update was dropped because its key does not fit the type o
 
 // withKey runs write on the encoded key, and counts a key that does not fit.
 func (m *mapValue) withKey(t *typer, key value, write func(encodedKey ir.Operand)) {
-	var misfit, done point
+	var misfit, done joinBlock
 	write(m.key(t, key, &misfit))
 	t.jump(&done, nil)
-	if t.arrive(&misfit); t.reachable() {
-		t.then(func(g *generator) { g.increment(g.counter(misfitKey)) })
+	t.enter(&misfit)
+	if t.reachable() {
+		t.emit(&faultOp{Reason: misfitKey})
 	}
 	t.fallInto(&done, nil)
 }
@@ -89,59 +94,96 @@ func (m *mapValue) noRoom() string {
 }
 
 func (m *mapValue) put(t *typer, key, v value) {
-	encoded := encoder{typer: t, what: "the value of this map"}.encode(m.valueType(t, func() btf.Type { return t.storedType(v) }), v)
+	encoded := encoder{typer: t, what: "the value of this map"}.encode(m.valueType(t, func() btf.Type { return storedType(t, v) }), v)
 	m.withKey(t, key, func(encodedKey ir.Operand) {
-		t.then(func(g *generator) { g.update(m, encodedKey, encoded) })
+		t.emit(&updateOp{Map: m, Key: encodedKey, Value: encoded})
 	})
+}
+
+// updateOp writes a whole entry.
+type updateOp struct {
+	Map        *mapValue
+	Key, Value ir.Operand
+}
+
+func (op *updateOp) generate(g *generator) {
+	g.update(op.Map, op.Key, op.Value)
 }
 
 // modify runs change on a key's value where it lies, adding the key if need be.
 func (m *mapValue) modify(t *typer, key value, change func(found *scalar)) {
-	size := wholeWords(t.sizeof(m.valueType(t, unwritten)))
+	size := wholeWords(t.sizeof(m.valueType(t, unwritten.asType)))
 	m.withKey(t, key, func(encodedKey ir.Operand) {
-		var failed, done ir.Label
-		change(t.compute(unsigned64, func(g *generator) ir.Operand {
-			return g.findOrInsert(ir.MapRef(m), encodedKey, func() ir.Operand {
-				zero := newBuffer(size)
-				g.zero(zero, size)
-				return zero
-			}, &failed)
-		}))
-		t.then(func(g *generator) {
-			g.Jump(&done)
-			g.Place(&failed)
-			g.increment(g.counter(m.noRoom()))
-			g.Place(&done)
-		})
+		failed := new(ir.Label)
+		change(t.compute(unsigned64, &findOrInsertOp{Map: m, Key: encodedKey, Size: size, Failed: failed}))
+		t.emit(&noRoomOp{Label: failed, Reason: m.noRoom()})
 	})
+}
+
+// findOrInsertOp is the address of a key's value, which starts as zeros.
+type findOrInsertOp struct {
+	Map    *mapValue
+	Key    ir.Operand
+	Size   int
+	Failed *ir.Label
+}
+
+func (op *findOrInsertOp) evaluate(g *generator) ir.Operand {
+	return g.findOrInsert(ir.MapRef(op.Map), op.Key, func() ir.Operand {
+		zero := newBuffer(op.Size)
+		g.zero(zero, op.Size)
+		return zero
+	}, op.Failed)
+}
+
+// noRoomOp is where a findOrInsertOp goes if it fails. Code before it jumps over it.
+type noRoomOp struct {
+	Label  *ir.Label
+	Reason string
+}
+
+func (op *noRoomOp) generate(g *generator) {
+	var done ir.Label
+	g.Jump(&done)
+	g.Place(op.Label)
+	g.increment(g.counter(op.Reason))
+	g.Place(&done)
 }
 
 // read gives a part of a key's value, or else fallback, which is zero if it is nil or None.
 func (m *mapValue) read(t *typer, key value, part *object, fallback value, remove bool) value {
-	var absent, done point
+	var absent, done joinBlock
 	found, encodedKey := m.find(t, key, &absent)
-	v := t.load(part.within(found), true)
+	v := t.memory.load(part.within(found), true)
 	if remove { // of two CPUs that pop one key, only the one that deletes it gets it
-		deleted := t.compute(mapStatus, func(g *generator) ir.Operand { return g.remove(m, encodedKey) })
+		deleted := t.compute(mapStatus, &deleteOp{Map: m, Key: encodedKey})
 		t.jumpIf(is(deleted, asm.JEq, noEntry), &absent)
-		t.then(func(g *generator) {
-			g.expect(deleted.operand, asm.JEq, ir.Imm(0), "pop left its key in the map, which was busy")
-		})
+		t.emit(&expectOp{That: is(deleted, asm.JEq, 0), Reason: "pop left its key in the map, which was busy"})
 	}
 	t.jump(&done, v)
-	t.arrive(&absent)
+	t.enter(&absent)
 	if wantsNone := same(fallback, none); wantsNone || fallback == nil {
-		fallback = t.zeroLike(v, part.typ)
-		t.zeroForNone[fallback] = wantsNone
+		fallback = zeroLike(t, v, part.typ)
+		t.unifier.zeroForNone[fallback] = wantsNone
 	}
 	return t.fallInto(&done, fallback)
 }
 
-func (t *typer) zeroLike(v value, typ btf.Type) value {
+// deleteOp removes a key, and gives the helper's status.
+type deleteOp struct {
+	Map *mapValue
+	Key ir.Operand
+}
+
+func (op *deleteOp) evaluate(g *generator) ir.Operand {
+	return g.remove(op.Map, op.Key)
+}
+
+func zeroLike(t *typer, v value, typ btf.Type) value {
 	if s, ok := v.(*scalar); ok {
 		return &scalar{scalarType: s.scalarType}
 	}
-	return t.load(t.zeroObject(typ), false)
+	return t.memory.load(t.memory.zeroObject(typ), false)
 }
 
 func (m *mapValue) index(t *typer, key value) value { return &entry{owner: m, key: key} }
@@ -151,13 +193,13 @@ func (m *mapValue) attribute(t *typer, name string) value {
 		return t.noAttribute("a map", name, "get", "pop")
 	}
 	return method(func(t *typer, args arguments) value {
-		got := t.unpack(name, args, "key", "default?")
+		got := unpack(t, name, args, "key", "default?")
 		if name == "pop" && m.isArray() {
 			t.refuse("an array's slots cannot be removed; assign zero instead")
 		}
 		if got[1] == nil {
 			got[1] = none
 		}
-		return m.read(t, got[0], &object{typ: m.valueType(t, unwritten)}, got[1], name == "pop")
+		return m.read(t, got[0], &object{typ: m.valueType(t, unwritten.asType)}, got[1], name == "pop")
 	})
 }

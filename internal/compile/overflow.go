@@ -137,3 +137,30 @@ func (g *generator) highProduct(x, y word) ir.Operand {
 	high = g.ALU(asm.Sub, high, g.ALU(asm.And, g.highWord(x), y.Operand))
 	return g.ALU(asm.Sub, high, g.ALU(asm.And, g.highWord(y), x.Operand))
 }
+
+const wrapped = "a total went beyond its 64 bits and wrapped; maps.stats() keeps a sum of any size"
+
+// addWord adds to a total, and counts a fault if that wraps.
+func (g *generator) addWord(address ir.Operand, amount *scalar, signedTotal bool) {
+	n := g.number(amount)
+	before := g.Atomic(asm.Add, address, 8, n)
+	carries := func() { g.expect(g.ALU(asm.Add, before, n), asm.JGE, before, wrapped) }
+	switch {
+	case !signedTotal && amount.signed:
+		g.either(n, asm.JSGE, ir.Imm(0), carries, func() {
+			g.expect(before, asm.JGE, g.ALU(asm.Sub, ir.Imm(0), n), "an unsigned value went below zero and wrapped; declare it as btf.s64")
+		})
+	case !signedTotal:
+		carries()
+	case amount.signed:
+		g.expect(g.signedOverflow(before, n), asm.JSGE, ir.Imm(0), wrapped)
+	default:
+		g.expect(g.ALU(asm.Add, before, n), asm.JSGE, before, wrapped)
+	}
+}
+
+// signedOverflow is negative if x+y is beyond 64 signed bits.
+func (g *generator) signedOverflow(x, y ir.Operand) ir.Operand {
+	sum := g.ALU(asm.Add, x, y)
+	return g.ALU(asm.And, g.ALU(asm.Xor, x, sum), g.ALU(asm.Xor, y, sum))
+}

@@ -18,36 +18,56 @@ func (p *perfValue) attribute(t *typer, name string) value {
 	return method(p.read)
 }
 
+// perfReadingSize is the size of struct bpf_perf_event_value.
+const perfReadingSize = 24
+
 const failedCounterRead = "a perf counter could not be read on this CPU"
 
 // read ends the run if it fails, since a zero would make a huge difference
 // from the reading before.
 func (p *perfValue) read(t *typer, args arguments) value {
-	t.unpack("read", args)
+	unpack(t, "read", args)
 	if !t.kernel.ReadsPerfTimes() {
-		return &untimedReading{t.compute(natural, func(g *generator) ir.Operand {
-			n := g.Call("perf_event_read", ir.MapRef(p), ir.Imm(currentCPU))
-			g.require(n, asm.JSGE, ir.Imm(0), failedCounterRead)
-			return n
-		})}
+		return &untimedReading{t.compute(natural, &perfCountOp{Counter: p})}
 	}
-	const size = 24
-	buffer := newBuffer(size)
-	t.then(func(g *generator) {
-		g.require(g.Call("perf_event_read_value", ir.MapRef(p), ir.Imm(currentCPU), buffer, ir.Imm(size)), asm.JEq, ir.Imm(0), failedCounterRead)
-	})
+	buffer := newBuffer(perfReadingSize)
+	t.emit(&perfReadOp{Counter: p, To: buffer})
 	word := func(offset int64) *scalar {
-		return t.compute(natural, func(g *generator) ir.Operand { return g.Load(buffer.Plus(offset), 8) })
+		return t.compute(natural, &loadOp{From: localPlace(buffer.Plus(offset)), Size: 8})
 	}
 	count, enabled, running := word(0), word(8), word(16)
-	scaled := t.compute(natural, func(g *generator) ir.Operand {
-		// The times lose their low bits, so that no product overflows.
-		shift := g.log2(g.op(asm.RSh, enabled.operand, 31))
-		e, r := g.ALU(asm.RSh, enabled.operand, shift), g.ALU(asm.RSh, running.operand, shift)
-		whole, rest := g.ALU(asm.Div, count.operand, r), g.ALU(asm.Mod, count.operand, r)
-		return g.ALU(asm.Add, g.ALU(asm.Mul, whole, e), g.ALU(asm.Div, g.ALU(asm.Mul, rest, e), r))
-	})
+	scaled := t.compute(natural, &perfScaleOp{Count: count, Enabled: enabled, Running: running})
 	return &tuple{names: []string{"value", "enabled", "running", "scaled"}, items: []value{count, enabled, running, scaled}}
+}
+
+// perfReadOp reads a counter's count and times.
+type perfReadOp struct {
+	Counter *perfValue
+	To      ir.Operand
+}
+
+func (op *perfReadOp) generate(g *generator) {
+	g.require(g.Call(asm.FnPerfEventReadValue, ir.MapRef(op.Counter), ir.Imm(currentCPU), op.To, ir.Imm(perfReadingSize)), asm.JEq, ir.Imm(0), failedCounterRead)
+}
+
+// perfScaleOp is Count * Enabled / Running.
+type perfScaleOp struct{ Count, Enabled, Running *scalar }
+
+func (op *perfScaleOp) evaluate(g *generator) ir.Operand {
+	// The times lose their low bits, so that no product overflows.
+	shift := g.log2(g.op(asm.RSh, op.Enabled.operand, 31))
+	e, r := g.ALU(asm.RSh, op.Enabled.operand, shift), g.ALU(asm.RSh, op.Running.operand, shift)
+	whole, rest := g.ALU(asm.Div, op.Count.operand, r), g.ALU(asm.Mod, op.Count.operand, r)
+	return g.ALU(asm.Add, g.ALU(asm.Mul, whole, e), g.ALU(asm.Div, g.ALU(asm.Mul, rest, e), r))
+}
+
+// perfCountOp reads a counter's count alone.
+type perfCountOp struct{ Counter *perfValue }
+
+func (op *perfCountOp) evaluate(g *generator) ir.Operand {
+	n := g.Call(asm.FnPerfEventRead, ir.MapRef(op.Counter), ir.Imm(currentCPU))
+	g.require(n, asm.JSGE, ir.Imm(0), failedCounterRead)
+	return n
 }
 
 // untimedReading comes from a kernel that allows only the older helper.

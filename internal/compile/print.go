@@ -5,12 +5,26 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/starlarkstruct"
 
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 )
+
+var printBuiltins = []builtin{
+	{signature: "print(*args)", code: printCall},
+	{signature: "printf(*args)", code: printCall},
+
+	// On run-time values, these give a formatted string.
+	{signature: "chr(*args)", pure: true, code: formatInScript},
+	{signature: "hex(*args)", pure: true, code: formatInScript},
+	{signature: "repr(*args)", pure: true, code: formatInScript},
+	{signature: "sprintf(*args)", pure: true, code: formatInScript},
+	{signature: "string.format(*args)", pure: true, code: formatInScript},
+	{signature: "kernel.symbol(*args)", code: formatInScript},
+}
 
 // formatted is a call that the script makes later, on values that the probe
 // sends it: a string such as "%d" % n, which can only be printed.
@@ -30,20 +44,20 @@ func isText(v value) bool {
 }
 
 // later defers a call, after trying it on zeros to find mistakes now.
-func (t *typer) later(args arguments, apply scriptCall) *formatted {
+func later(t *typer, args arguments, apply scriptCall) *formatted {
 	f := &formatted{arguments{slices.Clone(args.positional), args.names, slices.Clone(args.keywords)}, apply}
-	t.readCharPointers(f, f.args.positional)
-	t.readCharPointers(f, f.args.keywords)
-	if samples, lifelike := t.samples(f); lifelike {
-		t.constantResult(rebuild(t.script.Thread(), f, &samples))
+	readCharPointers(t, f, f.args.positional)
+	readCharPointers(t, f, f.args.keywords)
+	if samples, lifelike := samplesOf(t, f); lifelike {
+		t.constants.constantResult(rebuild(t.script.Thread(), f, &samples))
 	}
 	return f
 }
 
-// samples gives a stand-in for each run-time part of f, and reports whether all have the part's type.
-func (t *typer) samples(f *formatted) (samples starlark.Tuple, lifelike bool) {
+// samplesOf gives a stand-in for each run-time part of f, and reports whether all have the part's type.
+func samplesOf(t *typer, f *formatted) (samples starlark.Tuple, lifelike bool) {
 	lifelike = true
-	for _, v := range t.runtimeParts(f) {
+	for _, v := range runtimeParts(t, f) {
 		s, isScalar := v.(*scalar)
 		switch {
 		case isScalar && s.boolean:
@@ -60,29 +74,29 @@ func (t *typer) samples(f *formatted) (samples starlark.Tuple, lifelike bool) {
 // readCharPointers replaces each char pointer among some of f's arguments with
 // its string, if f takes a string in that place. Trying the call tells %s from
 // %x in every style of format.
-func (t *typer) readCharPointers(f *formatted, items []value) {
+func readCharPointers(t *typer, f *formatted, items []value) {
 	for i, item := range items {
 		switch item := item.(type) {
 		case *tuple:
 			own := &tuple{slices.Clone(item.items), item.names}
 			items[i] = own
-			t.readCharPointers(f, own.items)
+			readCharPointers(t, f, own.items)
 		case *scalar:
 			if char, size, _ := scalarTypeOf(item.pointee); size != 1 || char.boolean {
 				continue
 			}
 			items[i] = &constant{starlark.String("")}
-			samples, _ := t.samples(f)
+			samples, _ := samplesOf(t, f)
 			if _, err := rebuild(t.script.Thread(), f, &samples); err != nil {
 				items[i] = item
 			} else {
-				items[i] = t.readString(place{base: item}, defaultString, true)
+				items[i] = t.memory.readString(place{base: item}, defaultString, true)
 			}
 		}
 	}
 }
 
-func (t *typer) laterCall(fn starlark.Value, args arguments) value { return t.later(args, callOf(fn)) }
+func formatInScript(t *typer, in invocation) value { return later(t, in.written, callOf(in.callee)) }
 
 func callOf(fn starlark.Value) scriptCall {
 	return func(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
@@ -91,7 +105,7 @@ func callOf(fn starlark.Value) scriptCall {
 }
 
 // runtimeParts lists, in order, the values in v that the probe must send.
-func (t *typer) runtimeParts(v value) (parts []value) {
+func runtimeParts(t *typer, v value) (parts []value) {
 	var inner []value
 	switch v := v.(type) {
 	case *constant:
@@ -105,7 +119,7 @@ func (t *typer) runtimeParts(v value) (parts []value) {
 		t.refuse("a probe cannot print %s", v.describe())
 	}
 	for _, item := range inner {
-		parts = append(parts, t.runtimeParts(item)...)
+		parts = append(parts, runtimeParts(t, item)...)
 	}
 	return parts
 }
@@ -149,10 +163,11 @@ func rebuild(thread *starlark.Thread, v value, sent *starlark.Tuple) (starlark.V
 	return call.apply(thread, values[:positional], keywords)
 }
 
-// print sends the run-time arguments of print or printf to the script, which
-// then calls fn.
-func (t *typer) print(fn starlark.Callable, args arguments) value {
-	tried := t.later(args, func(_ *starlark.Thread, values starlark.Tuple, keywords []starlark.Tuple) (starlark.Value, error) {
+// printCall sends the run-time arguments of print or printf to the script, which
+// then makes the call.
+func printCall(t *typer, in invocation) value {
+	fn, args := in.callee, in.written
+	tried := later(t, args, func(_ *starlark.Thread, values starlark.Tuple, keywords []starlark.Tuple) (starlark.Value, error) {
 		if fn.Name() == "print" {
 			return starlark.None, starlark.UnpackArgs("print", nil, keywords, "sep?", new(string))
 		}
@@ -165,24 +180,45 @@ func (t *typer) print(fn starlark.Callable, args arguments) value {
 		}
 		return starlark.None, err
 	})
-	call, at := &formatted{tried.args, callOf(fn)}, *t.at
 	id := &scalar{scalarType: natural}
-	record := &tuple{items: append([]value{id}, t.runtimeParts(call)...)}
-	typ := t.storedType(record)
-	var out Stream
-	t.then(func(*generator) {
-		var err error
-		id.operand.Imm, out, err = t.script.Printer(typ, func(thread *starlark.Thread, sent starlark.Tuple) error {
-			if _, err := rebuild(thread, call, &sent); err != nil {
-				return fmt.Errorf("%s: %w", at, err)
-			}
-			return nil
-		})
-		t.check(err)
-	})
-	encoded, size := encoder{typer: t, what: "what is printed"}.encode(typ, record), t.sizeof(typ)
-	t.then(func(g *generator) {
-		g.expect(g.send(out, encoded, size), asm.JEq, ir.Imm(0), "a printed line was dropped, as the script fell behind; aggregate instead, or print less")
-	})
+	call := &formatted{tried.args, callOf(fn)}
+	record := &tuple{items: append([]value{id}, runtimeParts(t, call)...)}
+	typ := storedType(t, record)
+	printer := &printerOp{Record: final(typ), call: call}
+	t.emit(&defineOp{Into: id, From: printer})
+	encoded := encoder{typer: t, what: "what is printed"}.encode(typ, record)
+	t.emit(&printOp{Record: encoded, Size: t.sizeof(typ), printer: printer})
 	return none
+}
+
+// printerOp registers a print statement with the script, and gives the id that its records start with.
+type printerOp struct {
+	Record btf.Type
+	call   *formatted
+	out    Stream // set by generation
+}
+
+func (op *printerOp) evaluate(g *generator) ir.Operand {
+	call, at := op.call, *g.At
+	id, out, err := g.script.Printer(op.Record, func(thread *starlark.Thread, sent starlark.Tuple) error {
+		if _, err := rebuild(thread, call, &sent); err != nil {
+			return fmt.Errorf("%s: %w", at, err)
+		}
+		return nil
+	})
+	g.check(err)
+	op.out = out
+	return ir.Imm(id)
+}
+
+// printOp sends the record of a print statement.
+type printOp struct {
+	Record  ir.Operand
+	Size    int
+	printer *printerOp
+}
+
+func (op *printOp) generate(g *generator) {
+	status := g.send(op.printer.out, op.Record, op.Size)
+	g.expect(status, asm.JEq, ir.Imm(0), "a printed line was dropped, as the script fell behind; aggregate instead, or print less")
 }

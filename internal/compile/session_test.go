@@ -9,15 +9,21 @@ import (
 	"github.com/bpfsh/bpfsh/runtime"
 )
 
-// newSession skips the test unless this user can load programs.
-func newSession(t *testing.T, stderr io.Writer) *runtime.Session {
+func newSession(t *testing.T, library runtime.Library, stderr io.Writer) *runtime.Session {
 	t.Helper()
-	session, err := runtime.New(runtime.Options{Library: builtins.Library(), Stderr: stderr})
+	session, err := runtime.New(runtime.Options{Library: library, Stderr: stderr})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { session.Close(t.Context()) })
-	err = session.ExecFile(t.Context(), "can_load.star", []byte(`program(lambda: 0, "rawtracepoint")`))
+	return session
+}
+
+// newLoadingSession skips the test unless this user can load programs.
+func newLoadingSession(t *testing.T, stderr io.Writer) *runtime.Session {
+	t.Helper()
+	session := newSession(t, builtins.Library(), stderr)
+	err := session.ExecFile(t.Context(), "can_load.star", []byte(`program(lambda: 0, "rawtracepoint")`))
 	testenv.Check(t, err)
 	return session
 }

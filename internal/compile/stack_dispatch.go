@@ -51,7 +51,7 @@ const frameNameSize = 16
 func (g *generator) withoutProbe(frames ir.Operand, take func(into ir.Operand)) {
 	const size = 8 * StackFrames
 	if g.frameRoles == nil {
-		g.frameRoles, g.nameFormat = g.typer.kernel.FrameRoles(), g.typer.kernel.Text("%ps")
+		g.frameRoles, g.nameFormat = g.kernel.FrameRoles(), g.kernel.Text("%ps")
 	}
 	taken, skipped := newBuffer(size+8*mostProbeFrames), newBuffer(8)
 	take(taken)
@@ -76,7 +76,7 @@ func (g *generator) withoutProbe(frames ir.Operand, take func(into ir.Operand)) 
 // way to hook its entry would leave another of its first few bytes there.
 func (g *generator) startAtEntry(frames ir.Operand) {
 	const entrySize = 16
-	entry := g.Call("get_func_ip", g.Context()) // 0 for a kprobe at an offset
+	entry := g.Call(asm.FnGetFuncIp, g.Context()) // 0 for a kprobe at an offset
 	g.Unless(g.ALU(asm.Sub, g.Load(frames, 8), entry), asm.JGE, ir.Imm(entrySize), func() { g.Store(frames, 8, entry) })
 }
 
@@ -84,7 +84,7 @@ func (g *generator) startAtEntry(frames ir.Operand) {
 func (g *generator) roleOf(address ir.Operand) ir.Operand {
 	key, name, role := newBuffer(8), newBuffer(frameNameSize), newBuffer(8)
 	g.Store(key, 8, address)
-	known := g.CallPointer("map_lookup_elem", ir.MapRef(g.frameRoles), key)
+	known := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(g.frameRoles), key)
 	var done, decided ir.Label
 	g.Unless(known, asm.JEq, ir.Imm(0), func() {
 		g.Store(role, 8, g.Load(known, 8))
@@ -93,7 +93,7 @@ func (g *generator) roleOf(address ir.Operand) ir.Operand {
 
 	g.Store(role, 8, ir.Imm(tracedFrame))
 	g.zero(name, frameNameSize)
-	length := g.Call("snprintf", name, ir.Imm(frameNameSize), ir.MapValue(g.nameFormat), key, ir.Imm(8))
+	length := g.Call(asm.FnSnprintf, name, ir.Imm(frameNameSize), ir.MapValue(g.nameFormat), key, ir.Imm(8))
 	g.Unless(length, asm.JSGT, ir.Imm(0), func() {
 		g.increment(g.counter("a stack may start with frames of the probe: the kernel was too busy to name them"))
 		g.Jump(&done)
@@ -105,7 +105,7 @@ func (g *generator) roleOf(address ir.Operand) ir.Operand {
 		})
 	}
 	g.Place(&decided)
-	g.Call("map_update_elem", ir.MapRef(g.frameRoles), key, role, ir.Imm(int64(ebpf.UpdateNoExist)))
+	g.Call(asm.FnMapUpdateElem, ir.MapRef(g.frameRoles), key, role, ir.Imm(int64(ebpf.UpdateNoExist)))
 	g.Place(&done)
 	return g.Load(role, 8)
 }

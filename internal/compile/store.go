@@ -21,7 +21,7 @@ type encoder struct {
 	what string
 	// misfit is where to go if a key is too large for its type, since cutting
 	// it would merge it with another. Any other value is cut short and counted.
-	misfit *point
+	misfit *joinBlock
 }
 
 // encode returns the address of v as a typ, with zeros in all padding.
@@ -31,9 +31,9 @@ func (e encoder) encode(typ btf.Type, v value) ir.Operand {
 			return b.address
 		}
 	}
-	dst := e.newObject(typ)
+	dst := e.memory.newObject(typ)
 	if !isDense(typ) {
-		dst = e.zeroObject(typ)
+		dst = e.memory.zeroObject(typ)
 	}
 	e.store(dst, v)
 	return dst.base.operand
@@ -54,7 +54,8 @@ func isDense(typ btf.Type) bool {
 	covered := 0
 	for _, member := range s.Members {
 		size, _ := btfbuilder.Sizeof(member.Type)
-		if covered += size; !isDense(member.Type) {
+		covered += size
+		if !isDense(member.Type) {
 			return false
 		}
 	}
@@ -75,7 +76,7 @@ func describeStored(typ btf.Type) string {
 	if s, _, ok := scalarTypeOf(typ); ok {
 		return (&scalar{scalarType: s}).describe()
 	}
-	return withArticle(btfbuilder.Name(typ))
+	return withArticle(typeName(typ))
 }
 
 // store writes to local memory. It leaves padding and omitted members alone.
@@ -88,14 +89,14 @@ func (e encoder) store(dst *object, v value) {
 		if to, ok := blobShapeOf(dst.typ); !ok || to.class != shape.class && (to.class != fixedBytes || shape.class != text) {
 			e.mismatch(dst, v)
 		}
-		e.storeBlob(dst, e.asBlob(v))
+		e.storeBlob(dst, e.blobs.asBlob(v))
 		return
 	}
 	if src, ok := v.(*object); ok {
 		e.storeObject(dst, src)
 		return
 	}
-	parts, ok := e.asTuple(v)
+	parts, ok := e.constants.asTuple(v)
 	if !ok {
 		e.mismatch(dst, v)
 	}
@@ -110,9 +111,9 @@ func (e encoder) store(dst *object, v value) {
 		switch {
 		case parts.names != nil:
 			inner.what = fmt.Sprintf("%s in %s", parts.names[i], e.what)
-			inner.store(dst.member(e.typer, parts.names[i]), item)
+			inner.store(dst.member(e.memory, parts.names[i]), item)
 		case isArray:
-			inner.store(dst.part(e.typer, literal(int64(i))), item)
+			inner.store(dst.part(e.memory, literal(int64(i))), item)
 		default:
 			inner.what = fmt.Sprintf("item %d of %s", i, e.what)
 			inner.store(dst.at(members[i]), item)
@@ -126,8 +127,8 @@ func (e encoder) unlessFits(x *scalar, limit int64, dst *object) {
 		e.jumpIf(is(x, asm.JGT, limit), e.misfit)
 		return
 	}
-	reason := fmt.Sprintf("a value was cut to fit %s (%s); declare a wider type", e.what, btfbuilder.Name(dst.typ))
-	e.then(func(g *generator) { g.expect(x.operand, asm.JLE, ir.Imm(limit), reason) })
+	reason := fmt.Sprintf("a value was cut to fit %s (%s); declare a wider type", e.what, typeName(dst.typ))
+	e.emit(&expectOp{That: is(x, asm.JLE, limit), Reason: reason})
 }
 
 // fit checks that x is within the range of typ.
@@ -136,7 +137,7 @@ func (e encoder) fit(x *scalar, typ scalarType, dst *object) {
 		return
 	}
 	if x.literal {
-		e.refuse("this constant does not fit %s (%s)", e.what, btfbuilder.Name(dst.typ))
+		e.refuse("this constant does not fit %s (%s)", e.what, typeName(dst.typ))
 	}
 	// Shift the range to start at zero, so that one unsigned test covers it.
 	var bias int64
@@ -146,14 +147,14 @@ func (e encoder) fit(x *scalar, typ scalarType, dst *object) {
 	} else if typ.signed || typ.bits == 64 {
 		span >>= 1
 	}
-	e.unlessFits(e.alu(unsigned64, asm.Add, x, literal(bias)), int64(span), dst)
+	e.unlessFits(e.ints.alu(unsigned64, asm.Add, x, literal(bias)), int64(span), dst)
 }
 
 func (e encoder) storeScalar(dst *object, typ scalarType, size int, v value) {
 	if o, ok := v.(*object); ok && typ.pointee != nil {
-		v = e.addressOf(o)
+		v = e.memory.addressOf(o)
 	}
-	x, ok := e.asScalar(v)
+	x, ok := e.ints.asScalar(v)
 	if !ok || typ.boolean && !x.boolean {
 		e.mismatch(dst, v)
 	}
@@ -161,19 +162,28 @@ func (e encoder) storeScalar(dst *object, typ scalarType, size int, v value) {
 		typ.bits = dst.bits
 	}
 	e.fit(x, typ, dst)
-	e.then(func(g *generator) {
-		address, n := g.address(dst.place), g.number(x)
-		if dst.bits == 0 {
-			g.Store(address, size, n)
-			return
-		}
-		for done, shift := 0, dst.bitOffset; done < dst.bits; shift, address = 0, address.Plus(1) {
-			width := min(8-shift, dst.bits-done)
-			kept := g.op(asm.And, g.Load(address, 1), ^((1<<width - 1) << shift))
-			g.Store(address, 1, g.ALU(asm.Or, kept, g.op(asm.LSh, g.extract(n, done, width, false), int64(shift))))
-			done += width
-		}
-	})
+	e.emit(&storeOp{To: dst.place, X: x, Size: size, BitOffset: dst.bitOffset, Bits: dst.bits})
+}
+
+// storeOp writes a scalar to local memory. A bitfield is written a byte at a time.
+type storeOp struct {
+	To                    place
+	X                     *scalar
+	Size, BitOffset, Bits int
+}
+
+func (op *storeOp) generate(g *generator) {
+	address, n := g.address(op.To), g.number(op.X)
+	if op.Bits == 0 {
+		g.Store(address, op.Size, n)
+		return
+	}
+	for done, shift := 0, op.BitOffset; done < op.Bits; shift, address = 0, address.Plus(1) {
+		width := min(8-shift, op.Bits-done)
+		kept := g.op(asm.And, g.Load(address, 1), ^((1<<width - 1) << shift))
+		g.Store(address, 1, g.ALU(asm.Or, kept, g.op(asm.LSh, g.extract(n, done, width, false), int64(shift))))
+		done += width
+	}
 }
 
 func (e encoder) storeBlob(dst *object, src *blob) {
@@ -181,12 +191,23 @@ func (e encoder) storeBlob(dst *object, src *blob) {
 	switch {
 	case src.length <= to.length:
 	case src.class == text && src.literal == nil:
-		e.unlessFits(e.load(e.view(src, byteArray(src.length)).part(e.typer, literal(int64(to.length))), false).(*scalar), 0, dst)
+		e.unlessFits(e.memory.load(e.memory.view(src, byteArray(src.length)).part(e.memory, literal(int64(to.length))), false).(*scalar), 0, dst)
 	default:
 		e.refuse("%s holds %d bytes, and this may be %d", e.what, to.length, src.length)
 	}
 	size := e.sizeof(dst.typ)
-	e.then(func(g *generator) { g.copyBlob(g.address(dst.place), size, src) })
+	e.emit(&copyBlobOp{To: dst.place, Size: size, From: src})
+}
+
+// copyBlobOp fills local memory from a blob, cut short or padded with zeros.
+type copyBlobOp struct {
+	To   place
+	Size int
+	From *blob
+}
+
+func (op *copyBlobOp) generate(g *generator) {
+	g.copyBlob(g.address(op.To), op.Size, op.From)
 }
 
 func (e encoder) storeObject(dst, src *object) {
@@ -204,11 +225,11 @@ func (e encoder) storeObject(dst, src *object) {
 		return
 	}
 	if e.misfit == nil || !hasSlack(from) {
-		e.copyObject(dst.place, src)
+		e.memory.copyObject(dst.place, src)
 		return
 	}
-	own := e.newObject(src.typ)
-	e.copyObject(own.place, src)
+	own := e.memory.newObject(src.typ)
+	e.memory.copyObject(own.place, src)
 	e.copyKey(dst.place, own, false)
 }
 
@@ -218,29 +239,29 @@ func (e encoder) convert(dst, src *object) {
 	move := func(dst, src *object) {
 		e.spend(1)
 		if _, isFloat := btf.UnderlyingType(src.typ).(*btf.Float); isFloat && sameLayout(src.typ, dst.typ) {
-			e.copyObject(dst.place, src)
+			e.memory.copyObject(dst.place, src)
 		} else {
-			e.store(dst, e.load(src, false))
+			e.store(dst, e.memory.load(src, false))
 		}
 	}
 	switch from := btf.UnderlyingType(src.typ).(type) {
 	case *btf.Array:
 		to := btf.UnderlyingType(dst.typ).(*btf.Array)
 		if codec.IsChar(to.Type) && e.sizeof(from.Type) == 1 && from.Nelems <= maxString {
-			e.storeBlob(dst, e.readString(src.place, int(from.Nelems), false))
+			e.storeBlob(dst, e.memory.readString(src.place, int(from.Nelems), false))
 			return
 		}
 		if from.Nelems != to.Nelems {
 			e.mismatch(dst, src)
 		}
 		for i := range int64(from.Nelems) {
-			move(dst.part(e.typer, literal(i)), src.part(e.typer, literal(i)))
+			move(dst.part(e.memory, literal(i)), src.part(e.memory, literal(i)))
 		}
 		return
 	case *btf.Struct:
 		if !slices.ContainsFunc(from.Members, func(m btf.Member) bool { return m.Name == "" }) {
 			for _, member := range from.Members {
-				move(dst.member(e.typer, member.Name), src.at(member))
+				move(dst.member(e.memory, member.Name), src.at(member))
 			}
 			return
 		}
@@ -285,12 +306,13 @@ func (e encoder) copyKey(dst place, src *object, inUnion bool) {
 	copyMembers := func(members []btf.Member, inUnion bool) {
 		for _, member := range members {
 			part, to := src.at(member), dst
-			if to.offset += part.offset - src.offset; part.bits == 0 {
+			to.offset += part.offset - src.offset
+			if part.bits == 0 {
 				e.copyKey(to, part, inUnion)
 				continue
 			}
 			bits := &object{typ: btfbuilder.U64, place: to, bitOffset: part.bitOffset, bits: part.bits}
-			e.store(bits, e.loadScalar(part, unsigned64, 8))
+			e.store(bits, e.memory.loadScalar(part, unsigned64, 8))
 		}
 	}
 	switch typ := btf.UnderlyingType(src.typ).(type) {
@@ -302,17 +324,17 @@ func (e encoder) copyKey(dst place, src *object, inUnion bool) {
 		return
 	case *btf.Array:
 		if codec.IsChar(typ.Type) && !inUnion && typ.Nelems > 0 {
-			e.storeBlob(&object{typ: typ, place: dst}, e.readString(src.place, int(typ.Nelems), false))
+			e.storeBlob(&object{typ: typ, place: dst}, e.memory.readString(src.place, int(typ.Nelems), false))
 			return
 		}
 		if hasSlack(typ.Type) {
 			for i := range int64(typ.Nelems) {
-				e.copyKey(e.element(dst, typ.Type, literal(i), 0).place, e.element(src.place, typ.Type, literal(i), 0), inUnion)
+				e.copyKey(e.memory.element(dst, typ.Type, literal(i), 0).place, e.memory.element(src.place, typ.Type, literal(i), 0), inUnion)
 			}
 			return
 		}
 	}
-	e.copyObject(dst, src)
+	e.memory.copyObject(dst, src)
 }
 
 // hasSlack reports whether equal values of a type may differ in memory.

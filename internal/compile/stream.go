@@ -40,15 +40,24 @@ func (s *streamValue) emit(t *typer, args arguments) value {
 	}
 	typ := s.Record()
 	if typ == nil {
-		typ = t.infer(&t.slotOf(s.Stream).value, t.storedType(record))
+		typ = t.types.valueType(s.Stream, storedType(t, record))
 	}
 	encoded, size := encoder{typer: t, what: "this stream's record"}.encode(typ, record), t.sizeof(typ)
-	t.then(func(g *generator) {
-		lost, err := s.Lost()
-		t.check(err)
-		g.Unless(g.send(s, encoded, size), asm.JEq, ir.Imm(0), func() { g.increment(ir.MapValue(lost)) })
-	})
+	t.emit(&sendOp{Stream: s, Record: encoded, Size: size})
 	return none
+}
+
+// sendOp sends a record to a stream, and counts it as lost if it does not fit.
+type sendOp struct {
+	Stream *streamValue
+	Record ir.Operand
+	Size   int
+}
+
+func (op *sendOp) generate(g *generator) {
+	lost, err := op.Stream.Lost()
+	g.check(err)
+	g.Unless(g.send(op.Stream, op.Record, op.Size), asm.JEq, ir.Imm(0), func() { g.increment(ir.MapValue(lost)) })
 }
 
 // send gives zero if the record fitted. A wake-up costs the traced process
@@ -57,11 +66,11 @@ func (s *streamValue) emit(t *typer, args arguments) value {
 func (g *generator) send(s Stream, record ir.Operand, size int) ir.Operand {
 	m, n := ir.MapRef(s), ir.Imm(int64(size))
 	if !s.IsRing() {
-		return g.Call("perf_event_output", g.Context(), m, ir.Imm(currentCPU), record, n)
+		return g.Call(asm.FnPerfEventOutput, g.Context(), m, ir.Imm(currentCPU), record, n)
 	}
 	// Several records wide, as other CPUs may write between the query and this one.
 	const header, window = 8, 4
-	past := g.op(asm.Sub, g.Call("ringbuf_query", m, ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))
+	past := g.op(asm.Sub, g.Call(asm.FnRingbufQuery, m, ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))
 	wake := g.pick(past, asm.JLT, ir.Imm(window*int64(wholeWords(size)+header)), ir.Imm(ringForceWakeUp), ir.Imm(ringNoWakeUp))
-	return g.Call("ringbuf_output", m, record, n, wake)
+	return g.Call(asm.FnRingbufOutput, m, record, n, wake)
 }

@@ -1,113 +1,177 @@
 package compile
 
 import (
-	"fmt"
-	"strings"
+	"errors"
+	"slices"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/internal/bounded"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
-// maxWork bounds the expressions typed for one probe, so that runaway inlining
-// or unrolling is refused in a moment.
-const maxWork = 200_000
-
-// typer is one run of the typing pass.
-type typer struct {
+// environment is what a probe is compiled for.
+type environment struct {
 	script Script
 	kernel Kernel
 	target Target
-	types  *inference
-
-	at        *source.Location
-	locations map[syntax.Position]*source.Location
-	globals   map[*starlark.Function]starlark.StringDict
-	work      int
-	// zeroForNone holds the values that may be zero where Starlark has None.
-	zeroForNone map[value]bool
-
-	steps     *[]step
-	variables variables // nil where nothing reaches
-	frame     *frame
-	loop      *loopTargets
-	unrolled  int // how many copies of the present statement there will be
 }
 
-// A step writes the IR of one typed operation.
-type step struct {
-	at  *source.Location
-	run func(*generator)
+// typer is one run of the typing pass, as values and builtins see it. It holds
+// the parts that do the work, each of which knows only the ones listed before it.
+type typer struct {
+	environment
+	*builder
+	constants *constants
+	types     *inference
+	ints      *ints
+	blobs     *blobs
+	memory    *memory
+	unifier   *unifier
+	comparer  *comparer
 }
 
-func newTyper(script Script, kernel Kernel, target Target, types *inference) *typer {
-	return &typer{
-		script: script, kernel: kernel, target: target, types: types,
-		locations: map[syntax.Position]*source.Location{},
-		globals:   map[*starlark.Function]starlark.StringDict{},
-		steps:     new([]step), variables: variables{}, unrolled: 1,
-		zeroForNone: map[value]bool{},
-	}
+// newTyper starts a run. Only the inferred types last from the run before.
+func newTyper(env environment, types *inference) *typer {
+	r := &reporter{locate: env.script.Locate, locations: map[syntax.Position]*source.Location{}}
+	b := &builder{reporter: r, steps: new([]step), variables: variables{}}
+	types.restart(r)
+	t := &typer{environment: env, builder: b, types: types}
+	t.constants = &constants{r, env.script}
+	t.ints = &ints{b}
+	t.blobs = &blobs{b}
+	t.memory = &memory{b, t.ints}
+	t.unifier = &unifier{b, t.constants, t.ints, t.blobs, t.memory, map[value]bool{}}
+	t.comparer = &comparer{b, t.constants, t.ints, t.blobs, t.unifier}
+	return t
 }
 
-// then adds a step at the present position.
-func (t *typer) then(run func(*generator)) { *t.steps = append(*t.steps, step{t.at, run}) }
-
-// collect sends the steps that add makes to a list other than the present one.
-func (t *typer) collect(into *[]step, add func()) {
-	outer := t.steps
-	defer func() { t.steps = outer }()
-	t.steps = into
-	add()
-}
-
-// moveTo makes pos the place that steps and errors belong to.
-func (t *typer) moveTo(pos syntax.Position) {
-	if t.locations[pos] == nil {
-		at := t.script.Locate(pos)
-		t.locations[pos] = &at
-	}
-	t.at = t.locations[pos]
-}
-
-// refusal is how a typing error travels up to Compile.
-type refusal struct{ error }
-
-// refuse ends compilation with an error at the present position. It returns
-// nothing, but has a result so that it can end a function.
-func (t *typer) refuse(format string, args ...any) value {
-	const mostCallers = 4
-	var callers strings.Builder
-	for f, n := t.frame, 0; f != nil && f.caller != nil && n < mostCallers; f, n = f.caller, n+1 {
-		fmt.Fprintf(&callers, "\nin %s, called at %s", f.tree.Name, f.calledAt)
-	}
-	panic(refusal{&source.Error{At: *t.at, Err: fmt.Errorf("%w%s", fmt.Errorf(format, args...), callers.String())}})
-}
-
-func (t *typer) check(err error) {
-	if err != nil {
-		t.refuse("%w", err)
-	}
-}
-
-// attempt returns the refusal that ends try, if one does.
-func (t *typer) attempt(try func()) (err error) {
-	defer func() {
-		switch problem := recover().(type) {
-		case nil:
-		case refusal:
-			err = problem.error
-		default:
-			panic(problem)
+// force works out a deferred value.
+func (t *typer) force(v value) value {
+	for {
+		pending, ok := v.(deferred)
+		if !ok {
+			return v
 		}
-	}()
-	try()
-	return nil
+		v = pending.resolve(t)
+	}
 }
 
-func (t *typer) spend(work int) {
-	if t.work += work; t.work > maxWork {
-		t.refuse("this probe is too large once its calls are inlined and its loops over constants unrolled; keep big tables in a map")
+// container works out what a dot or an index applies to, unless the result is a
+// part of a map's entry, which may yet be assigned to.
+func (t *typer) container(x value) value {
+	if entry, ok := x.(*entry); ok && entry.hasParts(t) {
+		return x
 	}
+	return t.force(x)
+}
+
+func (t *typer) attribute(x value, name string) value {
+	x = t.container(x)
+	if v, ok := x.(attributed); ok {
+		return v.attribute(t, name)
+	}
+	return t.noAttribute(x.describe(), name)
+}
+
+func (t *typer) index(x, key value) value {
+	if v, ok := x.(indexed); ok {
+		return v.index(t, key)
+	}
+	return t.refuse("%s cannot be indexed in a probe", x.describe())
+}
+
+// follow reads a chain of members.
+func (t *typer) follow(v value, path ...string) value {
+	for _, member := range path {
+		v = t.force(t.attribute(t.force(v), member))
+	}
+	return v
+}
+
+// has types an attribute only to see whether it exists, and drops its steps.
+func (t *typer) has(x value, name string) bool {
+	var err error
+	before := t.variables
+	t.variables = variables{}
+	t.collect(new([]step), func() { err = t.attempt(func() { t.attribute(x, name) }) })
+	t.variables = before
+	return !errors.As(err, new(missing))
+}
+
+func (t *typer) unary(op syntax.Token, v value) value {
+	if c, ok := v.(*constant); ok {
+		return t.constants.constantResult(starlark.Unary(op, c.Value))
+	}
+	x := t.ints.integer(v, "the operand of "+op.String())
+	switch op {
+	case syntax.MINUS:
+		x = t.ints.arithmetic(syntax.MINUS, literal(0), x)
+		x.inverted = true
+	case syntax.TILDE:
+		x = t.ints.arithmetic(syntax.CIRCUMFLEX, x, literal(-1))
+		x.inverted = true
+	}
+	return x
+}
+
+func (t *typer) binary(op syntax.Token, x, y value) value {
+	if allConstant(x, y) {
+		return t.constants.constantResult(bounded.Binary(op, x.(*constant).Value, y.(*constant).Value))
+	}
+	if isText(x) && (op == syntax.PERCENT || op == syntax.PLUS && isText(y)) {
+		return later(t, arguments{positional: []value{x, y}}, func(_ *starlark.Thread, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
+			return bounded.Binary(op, args[0], args[1])
+		})
+	}
+	if left, ok := t.constants.asTuple(x); ok && left.names == nil && op == syntax.PLUS {
+		if right, ok := t.constants.asTuple(y); ok && right.names == nil {
+			return &tuple{items: slices.Concat(left.items, right.items)}
+		}
+	}
+	if op == syntax.SLASH {
+		t.refuse("/ gives a float, and a probe has no floats; use //")
+	}
+	what := "an operand of " + op.String()
+	return t.ints.arithmetic(op, t.ints.integer(x, what), t.ints.integer(y, what))
+}
+
+func (t *typer) compare(op syntax.Token, x, y value, yes, no *joinBlock) {
+	switch {
+	case op == syntax.NOT_IN:
+		t.compare(syntax.IN, x, y, no, yes)
+	case op == syntax.NEQ:
+		t.comparer.equal(x, y, no, yes)
+	case op == syntax.EQL:
+		t.comparer.equal(x, y, yes, no)
+	case allConstant(x, y):
+		t.comparer.truth(t.constants.interpret("a "+op.String()+" b", x, y), yes, no)
+	case op == syntax.IN:
+		t.contains(y, x, yes, no)
+	default:
+		what := "an operand of " + op.String()
+		t.split(compareInts(op, t.ints.integer(x, what), t.ints.integer(y, what)), yes, no)
+	}
+}
+
+func (t *typer) contains(container, item value, yes, no *joinBlock) {
+	if m, ok := container.(*mapValue); ok {
+		m.find(t, item, no)
+		t.jump(yes, nil)
+		return
+	}
+	if shape, ok := shapeOfBlob(container); ok && shape.class == text {
+		t.refuse("a probe cannot search inside a string; use == or .startswith(), or emit it and search in the script")
+	}
+	if r, ok := constantOf[starlark.Indexable](container); ok && r.Type() == "range" && r.Len() > 1 {
+		t.comparer.inRange(t.ints.integer(item, "what is looked for in a range"), r, yes, no)
+		return
+	}
+	items := t.constants.elements(container)
+	found := make([]value, len(items))
+	for i := range found {
+		found[i] = yesValue
+	}
+	t.comparer.truth(t.force(t.comparer.search(item, items, found, func() value { return noValue })), yes, no)
 }

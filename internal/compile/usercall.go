@@ -9,28 +9,33 @@ import (
 
 // currentCall names one call of a user function, alike at its entry and its return: by its
 // process, and by where it is on its stack. Go moves stacks, so there the place is relative.
-func currentCall(t *typer) value {
-	kind, arch := t.target.Kind(), t.target.Arch()
-	if kind != hook.Uprobe && kind != hook.Uretprobe {
+func currentCall(t *typer, _ invocation) value {
+	if !t.target.Kind().IsUserFunction() {
 		t.refuse("current.call is known only on a uprobe or a uretprobe; in the kernel, use current.tid")
 	}
 	register, err := t.target.Argument(hook.GoroutineArgument)
 	t.check(err)
-	process := t.helperBits("get_current_pid_tgid", 32, 31)
-	stackPointer := t.compute(natural, func(g *generator) ir.Operand {
-		now := g.Load(g.Context().Plus(arch.StackPointer()), 8)
-		if kind == hook.Uprobe {
-			return now
-		}
-		return g.pick(g.isAtReturn(arch), asm.JNE, ir.Imm(0), now, g.op(asm.Sub, now, arch.ReturnAddressSize()))
-	})
+	process := helperBits(t, asm.FnGetCurrentPidTgid, 32, 31)
+	stackPointer := t.compute(natural, &entryStackPointerOp{})
 	if register.Unavailable != "" {
-		return &tuple{items: []value{process, t.compute(natural, func(*generator) ir.Operand { return ir.Imm(0) }), stackPointer}}
+		return &tuple{items: []value{process, t.compute(natural, literal(0)), stackPointer}}
 	}
-	goroutine := t.contextWord(register.Place.Offset, natural, true)
-	top := t.loadScalar(&object{place: place{base: goroutine, offset: hook.GoStackTop}}, natural, 8)
-	depth := t.compute(natural, func(g *generator) ir.Operand { return g.ALU(asm.Sub, top.operand, stackPointer.operand) })
+	goroutine := contextWord(t, register.Place.Offset, natural, true)
+	top := t.memory.loadScalar(&object{place: place{base: goroutine, offset: hook.GoStackTop}}, natural, 8)
+	depth := t.ints.alu(natural, asm.Sub, top, stackPointer)
 	return &tuple{items: []value{process, goroutine, depth}}
+}
+
+// entryStackPointerOp is the stack pointer as it was at the entry of the traced function.
+type entryStackPointerOp struct{}
+
+func (*entryStackPointerOp) evaluate(g *generator) ir.Operand {
+	arch := g.target.Arch()
+	now := g.Load(g.Context().Plus(arch.StackPointer()), 8)
+	if !g.target.Kind().IsReturn() {
+		return now
+	}
+	return g.pick(g.isAtReturn(arch), asm.JNE, ir.Imm(0), now, g.op(asm.Sub, now, arch.ReturnAddressSize()))
 }
 
 // isAtReturn is 1 if a uretprobe runs on a return instruction, which is then a breakpoint, and 0
@@ -43,7 +48,7 @@ func (g *generator) isAtReturn(arch hook.Arch) ir.Operand {
 
 func (g *generator) readUser(address ir.Operand, size int) ir.Operand {
 	word := newBuffer(8)
-	g.Call("probe_read_user", word, ir.Imm(int64(size)), address)
+	g.Call(asm.FnProbeReadUser, word, ir.Imm(int64(size)), address)
 	return g.Load(word, size)
 }
 

@@ -138,67 +138,14 @@ func (s *scalar) describe() string {
 	return "an int"
 }
 
+func (s *scalar) evaluate(*generator) ir.Operand { return s.operand }
+
 func literal(n int64) *scalar {
 	typ := unsigned(bits.Len64(uint64(n)))
 	if n < 0 {
 		typ = signed(bits.Len64(uint64(^n)) + 1)
 	}
 	return &scalar{scalarType: typ, operand: ir.Imm(n), literal: true}
-}
-
-// compute makes a scalar that the given code produces.
-func (t *typer) compute(typ scalarType, code func(*generator) ir.Operand) *scalar {
-	s := &scalar{scalarType: typ}
-	t.then(func(g *generator) { s.operand = code(g) })
-	return s
-}
-
-// asScalar returns v if it is an int, a bool or a pointer, constant or not.
-func (t *typer) asScalar(v value) (*scalar, bool) {
-	if b, ok := constantOf[starlark.Bool](v); ok {
-		s := literal(0)
-		if b {
-			s = literal(1)
-		}
-		s.scalarType = boolType
-		return s, true
-	}
-	if n, ok := constantOf[starlark.Int](v); ok {
-		if small, ok := n.Int64(); ok {
-			return literal(small), true
-		}
-		big, ok := n.Uint64()
-		if !ok {
-			t.refuse("%s does not fit in 64 bits, which is all that a probe has; mask it with (1 << 64) - 1", n)
-		}
-		return &scalar{scalarType: unsigned64, operand: ir.Imm(int64(big)), literal: true}, true
-	}
-	s, ok := v.(*scalar)
-	return s, ok
-}
-
-// integer returns v as an int or a pointer; what says what it is needed for.
-func (t *typer) integer(v value, what string) *scalar {
-	s, ok := t.asScalar(v)
-	_, isFloat := constantOf[starlark.Float](v)
-	switch {
-	case isFloat:
-		t.refuse("%s must be an int: a probe has no floats; write 1000000 for 1e6, or use int()", what)
-	case !ok:
-		t.refuse("%s must be an int, not %s", what, v.describe())
-	case s.boolean:
-		t.refuse("%s must be an int, not a bool; convert it with int()", what)
-	}
-	return s
-}
-
-// size returns a constant from 1 to limit.
-func (t *typer) size(v value, what string, limit int) int {
-	s := t.integer(v, what)
-	if !s.literal || s.operand.Imm < 1 || s.operand.Imm > int64(limit) {
-		t.refuse("%s must be a constant from 1 to %d", what, limit)
-	}
-	return int(s.operand.Imm)
 }
 
 // tuple is a tuple or list with at least one item that is not a constant. With
@@ -222,33 +169,3 @@ func method(f function) value { return &f }
 
 func (f *function) describe() string                    { return "a function" }
 func (f *function) call(t *typer, args arguments) value { return (*f)(t, args) }
-
-// force works out a deferred value.
-func (t *typer) force(v value) value {
-	for {
-		pending, ok := v.(deferred)
-		if !ok {
-			return v
-		}
-		v = pending.resolve(t)
-	}
-}
-
-// capture returns what a probe sees of one of the script's values.
-func (t *typer) capture(v starlark.Value) value {
-	switch resource := t.script.Resource(v).(type) {
-	case Map:
-		return &mapValue{resource}
-	case Aggregation:
-		return &cell{Aggregation: resource}
-	case Stream:
-		return &streamValue{resource}
-	case Variable:
-		return &variableValue{resource}
-	case PerfCounter:
-		return &perfValue{resource}
-	case Namespace:
-		return &resource
-	}
-	return &constant{v}
-}

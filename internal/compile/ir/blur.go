@@ -14,7 +14,8 @@ func tooVaried(f *function, into map[Reg]bool) {
 	lastRead, lastTest := map[Reg]int{}, map[Reg]int{}
 	for i := range f.code {
 		f.code[i].reads(func(r Reg) {
-			if lastRead[r] = i; f.code[i].op == opBranch {
+			lastRead[r] = i
+			if f.code[i].op == opBranch {
 				lastTest[r] = i
 			}
 		})

@@ -14,16 +14,17 @@ func TestValuesTestedTwiceAreHiddenOnlyWhenMany(t *testing.T) {
 		b := NewBuilder(source.Location{})
 		values := make([]Operand, c.values)
 		for i := range values {
-			values[i] = b.Call("get_prandom_u32")
+			values[i] = b.Call(asm.FnGetPrandomU32)
 		}
 		for range c.rounds {
 			for _, v := range values {
-				b.Unless(v, asm.JGT, Imm(100), func() { b.Call("ktime_get_ns") })
+				b.Unless(v, asm.JGT, Imm(100), func() { b.Call(asm.FnKtimeGetNs) })
 			}
 		}
 		b.Return(Imm(0))
 		hidden := map[Reg]bool{}
-		if tooVaried(b.main, hidden); len(hidden) != c.hidden {
+		tooVaried(b.main, hidden)
+		if len(hidden) != c.hidden {
 			t.Errorf("%d values tested %d times: %d are hidden, want %d", c.values, c.rounds, len(hidden), c.hidden)
 		}
 	}

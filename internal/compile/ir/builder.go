@@ -9,7 +9,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
-// MaxLoop is the most turns that the kernel gives one loop.
+// MaxLoop is the most iterations that the kernel gives one loop.
 const MaxLoop = 1 << 23
 
 // Builder writes one program.
@@ -132,14 +132,19 @@ func (b *Builder) AtomicMax(address, value Operand) {
 	b.add(instruction{op: opAtomicMax, size: 8, args: []Operand{address, value}})
 }
 
-// Call calls a helper or kfunc that returns a number or nothing.
-func (b *Builder) Call(name string, args ...Operand) Operand {
-	return b.define(instruction{op: opCall, callee: name, args: args})
+// Call calls a helper that returns a number or nothing.
+func (b *Builder) Call(helper asm.BuiltinFunc, args ...Operand) Operand {
+	return b.define(instruction{op: opCall, helper: helper, args: args})
 }
 
-// CallPointer calls a helper or kfunc that returns a pointer.
-func (b *Builder) CallPointer(name string, args ...Operand) Operand {
-	return b.define(instruction{op: opCall, callee: name, args: args, pointer: true})
+// CallPointer calls a helper that returns a pointer.
+func (b *Builder) CallPointer(helper asm.BuiltinFunc, args ...Operand) Operand {
+	return b.define(instruction{op: opCall, helper: helper, args: args, pointer: true})
+}
+
+// CallKfunc calls a kfunc, which is found by its name when the program is loaded.
+func (b *Builder) CallKfunc(name string, returnsPointer bool, args ...Operand) Operand {
+	return b.define(instruction{op: opCall, kfunc: name, args: args, pointer: returnsPointer})
 }
 
 // Place puts a label here.

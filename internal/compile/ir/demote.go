@@ -22,7 +22,7 @@ func (b *Builder) sharedRegisters() map[Reg]bool {
 //
 // This is how a loop's body reaches the variables around it. The stack would
 // not do: older verifiers check a callback once, and would hard-wire the
-// branches after it from what that one turn left there.
+// branches after it from what that one iteration left there.
 func (b *Builder) demote(registers map[Reg]bool) {
 	if len(registers) == 0 {
 		return

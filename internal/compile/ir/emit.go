@@ -121,7 +121,11 @@ func (e *emitter) instruction(in *instruction) {
 		e.atomicMax(in)
 	case opCall:
 		e.pass(in.args)
-		e.add(assemble.Call(in.callee, e.at))
+		if in.kfunc != "" {
+			e.add(assemble.Call(in.kfunc, e.at))
+		} else {
+			e.op(in.helper.Call())
+		}
 		dst = asm.R0
 	case opLoop:
 		e.loop(in)

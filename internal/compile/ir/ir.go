@@ -70,7 +70,7 @@ const (
 	opBranch           // if args[0] cond args[1] goto label
 	opReturn           // return args[0]
 	opContext          // dst = the program's context
-	opIndex            // dst = the number of this turn of the loop
+	opIndex            // dst = the number of this iteration of the loop
 	opMove             // dst = args[0]
 	opALU              // dst = args[0] alu args[1]
 	opOpaque           // dst = args[0], which the verifier now sees as a number
@@ -80,7 +80,7 @@ const (
 	opStore            // *args[0] = args[1]
 	opAtomic           // *args[0] atomic= args[1]; dst, if any, gets the old value
 	opAtomicMax        // *args[0] = unsigned max(*args[0], args[1])
-	opCall             // dst = callee(args...)
+	opCall             // dst = helper(args...), or kfunc(args...)
 	opLoop             // call body args[0] times; args[1] is the context
 )
 
@@ -92,7 +92,8 @@ type instruction struct {
 	cond   asm.JumpOp
 	size   int
 	label  *Label
-	callee string
+	helper asm.BuiltinFunc
+	kfunc  string // in place of a helper
 	body   *function
 	// pointer says that dst has a type in the verifier, which only a register
 	// or the stack preserves.

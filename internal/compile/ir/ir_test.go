@@ -53,7 +53,7 @@ func TestPasses(t *testing.T) {
 				result := b.NewReg()
 				done := new(Label)
 				b.Unless(Imm(1), asm.JSLT, Imm(2), func() {
-					b.Set(result, b.Call("ktime_get_ns"))
+					b.Set(result, b.Call(asm.FnKtimeGetNs))
 					b.Jump(done)
 				})
 				b.Set(result, Imm(7))
@@ -92,7 +92,7 @@ func TestBuffersThatNeverMeetShareTheStack(t *testing.T) {
 		return nil
 	}}, func(b *Builder) {
 		for range 10 {
-			b.Call("get_current_comm", Address(NewBuffer(400)), Imm(400))
+			b.Call(asm.FnGetCurrentComm, Address(NewBuffer(400)), Imm(400))
 		}
 		b.Return(Imm(0))
 	})

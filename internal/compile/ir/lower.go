@@ -3,6 +3,8 @@ package ir
 import (
 	"errors"
 
+	"github.com/cilium/ebpf/asm"
+
 	"github.com/bpfsh/bpfsh/internal/assemble"
 )
 
@@ -27,7 +29,7 @@ func (b *Builder) Finish(name string, scratch Scratch) (*assemble.Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	if plan.scratchSize > 0 && b.calls("tail_call") {
+	if plan.scratchSize > 0 && b.calls(asm.FnTailCall) {
 		return nil, errors.New("a tail call would never give back this probe's scratch space; use no loops and fewer or shorter strings")
 	}
 	e := newEmitter(plan, b.main, name)
@@ -50,10 +52,10 @@ func (b *Builder) optimise() {
 	b.demote(hidden)
 }
 
-func (b *Builder) calls(name string) (found bool) {
+func (b *Builder) calls(helper asm.BuiltinFunc) (found bool) {
 	b.main.walk(func(f *function) {
 		for i := range f.code {
-			found = found || f.code[i].callee == name
+			found = found || f.code[i].helper == helper
 		}
 	})
 	return found

@@ -2,10 +2,10 @@
 
 counts = maps.counter()
 sizes = maps.hist()
-table = maps.hash(key = btf.u32, value = btf.struct("pair", {"small": btf.u8, "large": btf.u64}))
-events = maps.stream(btf.struct("event", {"pid": btf.u32, "comm": btf.string(16)}))
+table = unmade_hash(btf.u32, btf.struct("pair", {"small": btf.u8, "large": btf.u64}))
+events = unmade_stream(btf.struct("event", {"pid": btf.u32, "comm": btf.string(16)}))
 starts = maps.hash()
-limit = maps.var(1)
+limit = unmade_var(btf.s64)
 seen = []
 
 def bad_member(ctx):
@@ -172,7 +172,8 @@ def bad_step(ctx):
         pass
 
 def bad_size(ctx):  ### needs more than 32 KiB
-    print([str(ctx.arg0 + i, 4096) for i in range(9)])
+    texts = [str(ctx.arg0 + i, 4096) for i in range(9)]
+    return any([text.startswith("/") for text in texts])
 
 def bad_unrolling(ctx):
     return [ctx.arg0 for i in range(1000) for j in range(1000)]  ### too large once its calls are inlined
@@ -190,3 +191,18 @@ def bad_long_name(ctx):
 
 def bad_long_prefix(ctx):
     return current.comm.startswith("systemd-journald")  ### the kernel keeps 15 bytes of a task's name
+
+def bad_huge_repeat(ctx):
+    return len("abcdefgh" * 1000000000000)  ### 1000000000000 elements need
+
+def bad_reading_a_file(ctx):
+    return btf.open("/sys/kernel/btf/vmlinux")["int"].size  ### it cannot call btf\.open
+
+def bad_asking_the_kernel(ctx):
+    btf.spec([btf.u32]).verify()  ### it cannot call btf\.spec\.verify
+
+def bad_saving_a_file(ctx):
+    btf.spec([btf.u32]).save("/dev/null")  ### it cannot call btf\.spec\.save
+
+def bad_pure_call_on_a_run_time_value(ctx):
+    return math.floor(ctx.arg0)  ### a probe can call math\.floor only on constants

@@ -9,14 +9,26 @@ import (
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
-// common returns new storage that can hold any of the values, or the value
+// unifier finds one type for the values that meet in a phi or in a variable that
+// a loop changes, makes storage of that type, and copies values into it.
+type unifier struct {
+	*builder
+	constants *constants
+	ints      *ints
+	blobs     *blobs
+	memory    *memory
+	// zeroForNone holds the values that may be zero where Starlark has None.
+	zeroForNone map[value]bool
+}
+
+// unify returns new storage that can hold any of the values, or the value
 // itself where they are all the same.
-func (t *typer) common(name string, values []value) value {
+func (u *unifier) unify(name string, values []value) value {
 	first := values[0]
 	if !slices.ContainsFunc(values, func(v value) bool { return !same(first, v) }) {
 		return first
 	}
-	return t.storageFor(name, values)
+	return u.storageFor(name, values)
 }
 
 func same(a, b value) bool {
@@ -29,30 +41,30 @@ func same(a, b value) bool {
 	return equal && err == nil
 }
 
-func (t *typer) storageFor(name string, values []value) value {
-	storage := t.newStorage(name, values)
-	if slices.ContainsFunc(values, func(v value) bool { return t.zeroForNone[v] }) {
-		t.zeroForNone[storage] = true
+func (u *unifier) storageFor(name string, values []value) value {
+	storage := u.newStorage(name, values)
+	if slices.ContainsFunc(values, func(v value) bool { return u.zeroForNone[v] }) {
+		u.zeroForNone[storage] = true
 	}
 	return storage
 }
 
-func (t *typer) newStorage(name string, values []value) value {
+func (u *unifier) newStorage(name string, values []value) value {
 	mismatch := func(other value) value {
 		advice := "make them the same type"
 		if same(other, none) || same(values[0], none) {
 			advice = `use 0 or "" in place of None`
 		}
-		return t.refuse("%s is %s on one path and %s on another, but a value in a probe has one type; %s", name, values[0].describe(), other.describe(), advice)
+		return u.refuse("%s is %s on one path and %s on another, but a value in a probe has one type; %s", name, values[0].describe(), other.describe(), advice)
 	}
-	if first, ok := t.asScalar(values[0]); ok {
+	if first, ok := u.ints.asScalar(values[0]); ok {
 		typ := first.scalarType
 		for _, v := range values[1:] {
-			s, ok := t.asScalar(v)
+			s, ok := u.ints.asScalar(v)
 			if !ok || s.boolean != typ.boolean {
 				mismatch(v)
 			}
-			typ = commonScalar(typ, s.scalarType)
+			typ = unifyScalars(typ, s.scalarType)
 		}
 		return &scalar{scalarType: typ}
 	}
@@ -75,7 +87,7 @@ func (t *typer) newStorage(name string, values []value) value {
 			}
 		}
 		if first.local {
-			return t.newObject(first.typ)
+			return u.memory.newObject(first.typ)
 		}
 		at := place{base: &scalar{scalarType: unsigned64}}
 		if first.extent != nil {
@@ -83,15 +95,15 @@ func (t *typer) newStorage(name string, values []value) value {
 		}
 		return &object{typ: first.typ, place: at}
 	}
-	first, ok := t.asTuple(values[0])
+	first, ok := u.constants.asTuple(values[0])
 	if !ok && same(values[0], none) {
 		mismatch(values[max(0, slices.IndexFunc(values, func(v value) bool { return !same(v, none) }))])
 	} else if !ok {
-		t.refuse("%s depends on a run-time condition, which only numbers, strings and structs can; use each one inside its own branch of an if", name)
+		u.refuse("%s depends on a run-time condition, which only numbers, strings and structs can; use each one inside its own branch of an if", name)
 	}
 	columns := make([][]value, len(first.items))
 	for _, v := range values {
-		items, alike := t.itemsLike(first, v)
+		items, alike := u.constants.itemsLike(first, v)
 		if !alike {
 			mismatch(v)
 		}
@@ -101,13 +113,13 @@ func (t *typer) newStorage(name string, values []value) value {
 	}
 	result := &tuple{names: first.names}
 	for i := range first.items {
-		result.items = append(result.items, t.storageFor(name, columns[i]))
+		result.items = append(result.items, u.storageFor(name, columns[i]))
 	}
 	return result
 }
 
-// commonScalar keeps a pointer's type if the other is the same, or is zero.
-func commonScalar(a, b scalarType) scalarType {
+// unifyScalars keeps a pointer's type if the other is the same, or is zero.
+func unifyScalars(a, b scalarType) scalarType {
 	switch {
 	case a == b, a.pointee != nil && (b.bits == 0 || b.pointee != nil && samePointee(a.pointee, b.pointee)):
 		return a
@@ -117,51 +129,57 @@ func commonScalar(a, b scalarType) scalarType {
 	return a.union(b)
 }
 
-// assign copies a value into storage from common.
-func (t *typer) assign(storage, v value) {
+// assign copies a value into storage from unify.
+func (u *unifier) assign(storage, v value) {
 	if storage == v {
 		return
 	}
 	switch dst := storage.(type) {
 	case *scalar:
-		src, _ := t.asScalar(v)
+		src, _ := u.ints.asScalar(v)
 		if dst.signed && src.huge() && src.literal {
-			t.refuse("%d and negative numbers cannot share one 64-bit value", uint64(src.operand.Imm))
+			u.refuse("%d and negative numbers cannot share one 64-bit value", uint64(src.operand.Imm))
 		}
-		t.then(func(g *generator) {
-			if dst.operand.Reg == 0 {
-				dst.operand = g.NewReg()
-			}
-			n := g.number(src)
-			if dst.signed && src.huge() {
-				g.IfExact(dst.operand, func() {
-					g.expect(n, asm.JSGE, ir.Imm(0), "a value of 2^63 or more wrapped, where negative values go too; cast() them all to one type")
-				})
-			}
-			g.Set(dst.operand, n)
-		})
+		u.emit(&moveOp{Into: dst, From: src})
 	case *blob:
-		src := t.asBlob(v)
-		t.then(func(g *generator) { g.copyBlob(dst.address, dst.size(), src) })
+		src := u.blobs.asBlob(v)
+		u.emit(&copyBlobOp{To: localPlace(dst.address), Size: dst.size(), From: src})
 	case *object:
 		src := v.(*object)
 		if dst.local {
-			t.copyObject(dst.place, src)
+			u.memory.copyObject(dst.place, src)
 		} else {
-			t.assign(dst.base, t.addressOf(src))
+			u.assign(dst.base, u.memory.addressOf(src))
 		}
 		if dst.extent != nil {
-			t.assign(dst.extent, src.extent)
+			u.assign(dst.extent, src.extent)
 		}
 	case *tuple:
-		items, _ := t.itemsLike(dst, v)
+		items, _ := u.constants.itemsLike(dst, v)
 		for i, item := range dst.items {
-			t.assign(item, items[i])
+			u.assign(item, items[i])
 		}
 	}
 }
 
-// widen makes storage roomy enough for whatever a loop is likely to do to it.
+// moveOp assigns the register of a phi or of a variable that a loop changes.
+type moveOp struct{ Into, From *scalar }
+
+func (op *moveOp) generate(g *generator) {
+	if op.Into.operand.Reg == 0 {
+		op.Into.operand = g.NewReg()
+	}
+	n := g.number(op.From)
+	if op.Into.signed && op.From.huge() {
+		g.IfExact(op.Into.operand, func() {
+			g.expect(n, asm.JSGE, ir.Imm(0), "a value of 2^63 or more wrapped, where negative values go too; cast() them all to one type")
+		})
+	}
+	g.Set(op.Into.operand, n)
+}
+
+// widen gives the ints in storage their full width at once. A counter would
+// otherwise gain one bit each time that the body of its loop is typed.
 func widen(storage value) value {
 	switch v := storage.(type) {
 	case *scalar:

@@ -1,0 +1,3 @@
+def probe(ctx):
+    if current.comm == "cat":
+        counts[current.pid] += 1

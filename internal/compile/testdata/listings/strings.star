@@ -1,0 +1,2 @@
+def probe(ctx):
+    return str(ctx.arg0, 8).startswith("/tmp")
