@@ -8,8 +8,8 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/fault"
-	"github.com/bpfsh/bpfsh/internal/foreign"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/builtins/internal/oslib"
 	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
-	"github.com/bpfsh/bpfsh/internal/foreign"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
