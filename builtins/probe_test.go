@@ -32,11 +32,12 @@ func loadForFormat(call *api.Call) (starlark.Value, error) {
 		return nil, err
 	}
 	contexts := map[hook.Hook]hook.Context{hooks[0]: hook.TracepointContext(hooks[0], fields, nil)}
-	part, err := programlib.CompileFor(call, fn, &programlib.ProbeTarget{Contexts: contexts, Hooks: hooks})
+	part, err := tracer.CompileFor(call, fn, &tracer.ProbeTarget{Contexts: contexts, Hooks: hooks})
 	if err != nil {
 		return nil, err
 	}
-	return programlib.LoadPart(call, part, target, "")
+	program, err := tracer.LoadPart(call, part, target, "")
+	return programlib.Of(program), err
 }
 
 // The tracepoints with such fields, as those of XFS and DMA, need devices that a test lacks.

@@ -35,9 +35,6 @@ func (s *Summary) Empty() bool { return s.Count == 0 && s.Sum == Int{} }
 // Value is the summary as one number, by which keys are ranked: a counter's sum, or a count of samples.
 func (s *Summary) Value() Int { return s.Layout.Kind.value(s) }
 
-// Weight is Value.
-func (s *Summary) Weight() Int { return s.Value() }
-
 // Min returns the least sample, if there is one.
 func (s *Summary) Min() (Int, bool) { return s.min, s.bounded }
 

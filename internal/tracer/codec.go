@@ -21,7 +21,7 @@ func Codec(state *script.State, t btf.Type) (*codec.Codec, error) {
 	return CodecSince(state, t, images.Now())
 }
 
-// CodecSince is codecFor for values that may be as old as since. The frames of
+// CodecSince is Codec for values that may be as old as since. The frames of
 // a stack are named by the code that was at their addresses from then on.
 func CodecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
 	if err := foreign.CheckValues(t); err != nil {

@@ -132,7 +132,7 @@ func (a *Aggregation) SetKey(_, _ starlark.Value) error {
 	return errors.New("only probes add to an aggregation; for values that the script writes, use maps.hash")
 }
 
-// decode orders entries by key. Their values are *summaryValue, even for a counter.
+// decode orders entries by key. Their values are *Summary, even for a counter.
 func (a *Aggregation) decode(raw []aggmap.Entry, err error) (entrylist.List, error) {
 	if err = errors.Join(err, a.PlanKeys()); err != nil {
 		return nil, err
@@ -162,21 +162,21 @@ func (a *Aggregation) decode(raw []aggmap.Entry, err error) (entrylist.List, err
 
 func SummaryOf(entry entrylist.Entry) *aggregate.Summary { return entry.Value.(*Summary).Data }
 
-// Summaries reads every key in order, with *summaryValue values.
+// Summaries reads every key in order, with *Summary values.
 func (a *Aggregation) Summaries(ctx context.Context) (entrylist.List, error) {
 	return a.decode(a.Cells.Entries(ctx))
 }
 
 // HeaviestFirst orders summaries by value or count, and ties by key.
 func HeaviestFirst(entries entrylist.List) entrylist.List {
-	slices.SortStableFunc(entries, func(x, y entrylist.Entry) int { return SummaryOf(y).Weight().Cmp(SummaryOf(x).Weight()) })
+	slices.SortStableFunc(entries, func(x, y entrylist.Entry) int { return SummaryOf(y).Value().Cmp(SummaryOf(x).Value()) })
 	return entries
 }
 
 // ScriptEntries turns the summaries of a counter into ints.
 func ScriptEntries(entries entrylist.List) entrylist.List {
 	for i, entry := range entries {
-		if s := SummaryOf(entry); s.Layout.Kind == aggregate.Counter {
+		if s := SummaryOf(entry); s.Layout.Kind.Form() == aggregate.Number {
 			entries[i].Value = aggregatedValue(s)
 		}
 	}

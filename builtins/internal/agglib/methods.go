@@ -7,9 +7,6 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/entrylist"
-	"github.com/bpfsh/bpfsh/builtins/internal/modules"
-	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
-	"github.com/bpfsh/bpfsh/internal/aggregate"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
@@ -30,38 +27,6 @@ var aggregationClass = api.NewClass[*Aggregation](api.Doc{
 })
 
 func declareMethods() {
-	const capacity = " `max_entries` is the most keys that it holds between drains."
-	for kind, doc := range map[aggregate.Kind]api.Doc{
-		aggregate.Counter: {
-			Text: "Sums, as ints. In a probe: `c[key] += n`, or `c.add(n)`.",
-			Example: `calls = maps.counter()
-def count(ctx):
-    calls[ctx.arg0] += 1
-program(count, "rawtracepoint").run(args = [7])
-print(calls[7])`,
-		},
-		aggregate.Stats: {
-			Text:    "The count, sum, minimum, maximum and mean of samples. In a probe: `s[key].add(v)`, or `s.add(v)`.",
-			Example: Example("stats()", "print(a)"),
-		},
-	} {
-		doc.Signature, doc.Text = kind.String()+"(max_entries=None, name=None)", doc.Text+capacity
-		modules.Maps.Func(doc, func(call *api.Call) (starlark.Value, error) {
-			var entries unpack.Capacity
-			var name string
-			if err := call.Unpack(&entries, &name); err != nil {
-				return nil, err
-			}
-			return newAggregation(call, aggregate.Layout{Kind: kind}, entries, name), nil
-		})
-	}
-	modules.Maps.Func(api.Doc{
-		Signature: "hist(precision=0, linear=None, max_entries=None, name=None)",
-		Text: "Statistics with buckets and percentiles. In a probe: `h[key].add(v)`, or `h.add(v)`. Each power of two has " +
-			"2^`precision` buckets (0 to 5). `linear=(low, high, step)` gives even buckets instead, and one beyond each end." + capacity,
-		Example: Example("hist()", "print(a)"),
-	}, newHist)
-
 	method := func(signature, text, then string, run func(*Aggregation, *api.Call) (starlark.Value, error)) {
 		aggregationClass.Method(api.Doc{Signature: signature, Text: text, Example: Example("stats()", then)}, run)
 	}
@@ -105,43 +70,6 @@ print(calls[7])`,
 		}
 		return starlark.None, nil
 	})
-}
-
-func newHist(call *api.Call) (starlark.Value, error) {
-	var precision int
-	var linear histBoundsArg
-	var entries unpack.Capacity
-	var name string
-	if err := call.Unpack(&precision, &linear, &entries, &name); err != nil {
-		return nil, err
-	}
-	layout, err := aggregate.LogHist(precision)
-	switch {
-	case linear != nil && precision != 0:
-		err = errors.New("a histogram takes precision= or linear=, not both")
-	case linear != nil:
-		layout, err = aggregate.LinearHist(linear[0], linear[1], linear[2])
-	}
-	if err != nil {
-		return nil, err
-	}
-	return newAggregation(call, layout, entries, name), nil
-}
-
-type histBoundsArg []int64
-
-func (a *histBoundsArg) Unpack(value starlark.Value) error {
-	bounds, ok := value.(starlark.Indexable)
-	if !ok || bounds.Len() != 3 || value.Type() == "range" {
-		return fmt.Errorf("got %s, want (low, high, step)", value)
-	}
-	*a = make(histBoundsArg, 3)
-	for i, name := range []string{"low", "high", "step"} {
-		if err := starlark.AsInt(bounds.Index(i), &(*a)[i]); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
 }
 
 func (a *Aggregation) total(call *api.Call) (starlark.Value, error) {

@@ -44,7 +44,7 @@ func DrawHistograms(entries entrylist.List, unit string, caption plot.Caption) s
 
 // Rich draws a histogram.
 func (v *Summary) Rich() (map[string]string, error) {
-	if v.Data.Layout.Kind != aggregate.Hist {
+	if v.Data.Layout.Kind.Form() != aggregate.Distribution {
 		return nil, nil
 	}
 	return map[string]string{"image/svg+xml": plot.Hist([]aggregate.Row{{Summary: v.Data}}, "", plot.Caption{})}, nil
@@ -57,27 +57,27 @@ func (a *Aggregation) Rich() (map[string]string, error) {
 		return nil, err
 	}
 	kind, notes := a.Cells.Layout().Kind, a.LossNotes()
-	if HeaviestFirst(entries); kind == aggregate.Hist {
+	if HeaviestFirst(entries); kind.Form() == aggregate.Distribution {
 		return map[string]string{"image/svg+xml": DrawHistograms(entries, "", plot.Caption{Notes: notes})}, nil
 	}
 	const mostRows = 1000
 	if len(entries) > mostRows {
 		notes, entries = append(notes, fmt.Sprintf("Only the largest %d of %d keys are shown.", mostRows, len(entries))), entries[:mostRows]
 	}
-	header, fields := []string{"key"}, summaryFields
-	if kind == aggregate.Counter {
-		header, fields = append(header, "value"), nil
+	header, fields := []string{"key"}, kind.Fields()
+	if kind.Form() == aggregate.Number {
+		header = append(header, "value")
 	}
 	for _, field := range fields {
-		header = append(header, field.name)
+		header = append(header, field.Name)
 	}
 	rows := make([][]starlark.Value, len(entries))
 	for i, entry := range entries {
-		if rows[i] = []starlark.Value{starlark.String(OneLineLabel(entry.Key))}; kind == aggregate.Counter {
+		if rows[i] = []starlark.Value{starlark.String(OneLineLabel(entry.Key))}; kind.Form() == aggregate.Number {
 			rows[i] = append(rows[i], aggregatedValue(SummaryOf(entry)))
 		}
 		for _, field := range fields {
-			rows[i] = append(rows[i], field.get(SummaryOf(entry)))
+			rows[i] = append(rows[i], fieldValue(field, SummaryOf(entry)))
 		}
 	}
 	page := render.NewTable(header, rows).HTML()

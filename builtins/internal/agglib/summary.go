@@ -14,50 +14,22 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
-var (
-	summaryClass = api.NewClass[*Summary](api.Doc{
-		Signature: "summary",
-		Text:      "The exact statistics of some samples, as they were when read.",
-		Example:   Example("stats()", "print(a[1])"),
-	})
-	histogramClass = api.NewClass[*Summary](api.Doc{
-		Signature: "histogram",
-		Text:      "The exact statistics of some samples, and their buckets, as they were when read. It prints as bars.",
-		Example:   Example("hist()", "print(a[1])"),
-	})
-)
+// summaryClasses holds the class of the summaries of each kind that has fields.
+var summaryClasses = map[aggregate.Kind]api.Class[*Summary]{}
 
-// summaryFields are the attributes of statistics and of histograms.
-var summaryFields = []struct {
-	name, text string
-	get        func(*aggregate.Summary) starlark.Value
-}{
-	{"count", "The number of samples.", func(s *aggregate.Summary) starlark.Value { return starlark.MakeUint64(s.Count) }},
-	{"sum", "Their sum, which never overflows.", func(s *aggregate.Summary) starlark.Value { return wideInt(s.Sum, true) }},
-	{"min", "The least sample, or None.", func(s *aggregate.Summary) starlark.Value { return wideInt(s.Min()) }},
-	{"max", "The greatest sample, or None.", func(s *aggregate.Summary) starlark.Value { return wideInt(s.Max()) }},
-	{"mean", "Their mean as a float, or None.", func(s *aggregate.Summary) starlark.Value {
-		if mean, ok := s.Mean(); ok {
-			return starlark.Float(mean)
-		}
-		return starlark.None
-	}},
-}
-
-func declareSummary() {
-	for constructor, class := range map[string]api.Class[*Summary]{"stats()": summaryClass, "hist()": histogramClass} {
-		for _, field := range summaryFields {
-			class.Attr(api.Doc{Signature: field.name, Text: field.text, Example: Example(constructor, "print(a[1]."+field.name+")")},
-				func(v *Summary) (starlark.Value, error) { return field.get(v.Data), nil })
-		}
+func declareSummary(globals *api.Module, kind aggregate.Kind) {
+	doc, constructor := kind.Doc(), kind.String()+"()"
+	class := api.NewClass[*Summary](api.Doc{Signature: doc.SummaryType, Text: doc.SummaryText, Example: Example(constructor, "print(a[1])")})
+	summaryClasses[kind] = class
+	globals.AddClasses(class.Kind)
+	for _, field := range kind.Fields() {
+		class.Attr(api.Doc{Signature: field.Name, Text: field.Text, Example: Example(constructor, "print(a[1]."+field.Name+")")},
+			func(v *Summary) (starlark.Value, error) { return fieldValue(field, v.Data), nil })
 	}
-	histogramClass.Attr(api.Doc{
-		Signature: "buckets",
-		Text: "`(low, high, count)` for each bucket from the first with a sample to the last, with `high` excluded. " +
-			"The open ends of a linear histogram have None for a bound.",
-		Example: Example("hist()", "print(a[1].buckets)"),
-	}, func(v *Summary) (starlark.Value, error) { return v.buckets(), nil })
-	histogramClass.Method(api.Doc{
+	if kind.Form() != aggregate.Distribution {
+		return
+	}
+	class.Method(api.Doc{
 		Signature: "percentile(p)",
 		Text: "Estimates the least sample that `p` percent (0 to 100) of all are at or below, or None if there are none. " +
 			"The int is in that sample's bucket, and between `min` and `max`.",
@@ -77,25 +49,22 @@ func declareSummary() {
 	})
 }
 
-// Summary is one value of maps.stats or maps.hist.
+// Summary is one value of an aggregation that has fields.
 type Summary struct {
 	api.Object
 	Data *aggregate.Summary
 }
 
 func newSummaryValue(summary *aggregate.Summary) *Summary {
-	v, class := &Summary{Data: summary}, summaryClass
-	if summary.Layout.Kind == aggregate.Hist {
-		class = histogramClass
-	}
-	v.Object = class.Of(v)
+	v := &Summary{Data: summary}
+	v.Object = summaryClasses[summary.Layout.Kind].Of(v)
 	return v
 }
 
 // aggregatedValue is what a script sees of a summary: for a counter, an int.
 func aggregatedValue(summary *aggregate.Summary) starlark.Value {
-	if summary.Layout.Kind == aggregate.Counter {
-		return wideInt(summary.Sum, true)
+	if summary.Layout.Kind.Form() == aggregate.Number {
+		return wideInt(summary.Value(), true)
 	}
 	return newSummaryValue(summary)
 }
@@ -112,7 +81,7 @@ func wideInt(n aggregate.Int, known bool) starlark.Value {
 
 func (v *Summary) String() string { return v.Data.String() }
 
-func (v *Summary) Truth() starlark.Bool { return v.Data.Count > 0 }
+func (v *Summary) Truth() starlark.Bool { return starlark.Bool(!v.Data.Empty()) }
 
 func (v *Summary) CompareSameType(op syntax.Token, other starlark.Value, _ int) (bool, error) {
 	if op != syntax.EQL && op != syntax.NEQ {
@@ -121,9 +90,21 @@ func (v *Summary) CompareSameType(op syntax.Token, other starlark.Value, _ int) 
 	return reflect.DeepEqual(v.Data, other.(*Summary).Data) == (op == syntax.EQL), nil
 }
 
-func (v *Summary) buckets() starlark.Value {
+func fieldValue(field aggregate.Field, summary *aggregate.Summary) starlark.Value {
+	switch value := field.Get(summary).(type) {
+	case aggregate.Int:
+		return wideInt(value, true)
+	case float64:
+		return starlark.Float(value)
+	case []aggregate.Bucket:
+		return bucketList(value)
+	}
+	return starlark.None
+}
+
+func bucketList(buckets []aggregate.Bucket) starlark.Value {
 	var list []starlark.Value
-	for _, b := range v.Data.Buckets() {
+	for _, b := range buckets {
 		list = append(list, starlark.Tuple{wideInt(b.Low, !b.NoLow), wideInt(b.High, !b.NoHigh), starlark.MakeUint64(b.Count)})
 	}
 	return starlark.NewList(list)
@@ -132,11 +113,8 @@ func (v *Summary) buckets() starlark.Value {
 // Plain returns the attributes as a dict.
 func (v *Summary) Plain() (starlark.Value, error) {
 	var entries entrylist.List
-	for _, field := range summaryFields {
-		entries = append(entries, entrylist.Entry{starlark.String(field.name), field.get(v.Data)})
-	}
-	if v.Data.Layout.Kind == aggregate.Hist {
-		entries = append(entries, entrylist.Entry{starlark.String("buckets"), v.buckets()})
+	for _, field := range v.Data.Layout.Kind.Fields() {
+		entries = append(entries, entrylist.Entry{starlark.String(field.Name), fieldValue(field, v.Data)})
 	}
 	return entries.Dict()
 }

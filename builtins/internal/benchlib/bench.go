@@ -1,18 +1,17 @@
 package benchlib
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
-	"time"
 
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/cgrouplib"
 	"github.com/bpfsh/bpfsh/builtins/internal/processlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
+	"github.com/bpfsh/bpfsh/internal/bench"
 	"github.com/bpfsh/bpfsh/internal/bench/workload"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 	"github.com/bpfsh/bpfsh/internal/script/api"
@@ -55,17 +54,17 @@ func declareWorkloads() {
 
 	workloadClass.Attr(api.Doc{Signature: "pid", Text: "The process, which for `pingpong` is the first of the two. None for a command."},
 		func(w *workloadValue) (starlark.Value, error) {
-			if loop, ok := w.work.(*workload.Loop); ok {
+			if loop, ok := w.Work.(*workload.Loop); ok {
 				return starlark.MakeInt(loop.Pid()), nil
 			}
 			return starlark.None, nil
 		})
 	workloadClass.Attr(api.Doc{Signature: "uprobe", Text: "For `bench.syscall`, the uprobe hook that fires just before each call. Otherwise None."},
 		func(w *workloadValue) (starlark.Value, error) {
-			if w.syscalls == nil {
+			if w.Syscalls == nil {
 				return starlark.None, nil
 			}
-			return starlark.String(w.syscalls.Uprobe()), nil
+			return starlark.String(w.Syscalls.Uprobe()), nil
 		})
 	workloadClass.Method(api.Doc{
 		Signature: "run(calls)",
@@ -78,7 +77,7 @@ func declareWorkloads() {
 		if err := checkBetween("calls", calls, 1, mostBenchCalls); err != nil {
 			return nil, err
 		}
-		took, err := w.run(call, calls)
+		took, err := w.Run(call, calls)
 		return starlark.Float(float64(took) / float64(calls)), err
 	})
 	workloadClass.Method(api.Doc{
@@ -96,10 +95,7 @@ func declareWorkloads() {
 		})
 }
 
-const (
-	mostBenchCalls      = 1 << 40
-	cpuClock, wallClock = "CPU", "wall"
-)
+const mostBenchCalls = 1 << 40
 
 func checkBetween(name string, n, least, most int) error {
 	if n < least || n > most {
@@ -110,56 +106,31 @@ func checkBetween(name string, n, least, most int) error {
 
 type workloadValue struct {
 	api.Object
-	work     workload.Workload
-	syscalls *workload.Loop // nil unless it repeats a system call
-	// operation and clock say what a time is of, and by.
-	operation, clock string
+	*bench.Workload
 }
 
-func (w *workloadValue) own(call *api.Call) *workloadValue {
+func newWorkloadValue(call *api.Call, load *bench.Workload) *workloadValue {
+	w := &workloadValue{Workload: load}
 	w.Object = workloadClass.Of(w)
 	_ = tracer.KeepWatcher(call.State) // or each run of a command would start one, and report a failure
 	call.Own(w)
 	return w
 }
 
-func (w *workloadValue) Close() error { return w.work.Close() }
-
-func (w *workloadValue) String() string { return "<workload: " + render.Escape(w.operation) + ">" }
-
-func (w *workloadValue) run(call *api.Call, n int) (time.Duration, error) {
-	return whileDelivering(call, func(ctx context.Context) (time.Duration, error) { return w.work.Run(ctx, n) })
-}
-
-// whileDelivering runs job in the background, and cancels it if the wait fails.
-func whileDelivering[T any](call *api.Call, job func(context.Context) (T, error)) (none T, _ error) {
-	ctx, cancel := context.WithCancel(call.Context())
-	defer cancel()
-	var result T
-	var failure error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		result, failure = job(ctx)
-	}()
-	if err := call.Wait(call.Thread, done); err != nil {
-		return none, err
-	}
-	return result, failure
-}
+func (w *workloadValue) String() string { return "<workload: " + render.Escape(w.Operation) + ">" }
 
 func (w *workloadValue) timestamps(call *api.Call) (starlark.Value, error) {
 	var calls int
 	if err := call.Unpack(&calls); err != nil {
 		return nil, err
 	}
-	if w.syscalls == nil {
+	if w.Syscalls == nil {
 		return nil, errors.New("only a workload made by bench.syscall has timestamps")
 	}
 	if err := checkBetween("calls", calls, 1, workload.MostStamps); err != nil {
 		return nil, err
 	}
-	stamps, err := whileDelivering(call, func(context.Context) ([]workload.Stamp, error) { return w.syscalls.Timestamps(calls) })
+	stamps, err := w.Timestamps(call, calls)
 	pairs := make([]starlark.Value, len(stamps))
 	for i, stamp := range stamps {
 		pairs[i] = starlark.Tuple{starlark.MakeInt64(stamp.Before), starlark.MakeInt64(stamp.After)}
@@ -198,7 +169,7 @@ func syscallWorkload(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&workloadValue{work: loop, syscalls: loop, operation: name, clock: cpuClock}).own(call), nil
+	return newWorkloadValue(call, &bench.Workload{Work: loop, Syscalls: loop, Operation: name, Clock: bench.CPUClock}), nil
 }
 
 func pingPongWorkload(call *api.Call) (starlark.Value, error) {
@@ -215,7 +186,7 @@ func pingPongWorkload(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&workloadValue{work: loop, operation: "pipe round trip", clock: cpuClock}).own(call), nil
+	return newWorkloadValue(call, &bench.Workload{Work: loop, Operation: "pipe round trip", Clock: bench.CPUClock}), nil
 }
 
 // cgroupPairArg is a list or tuple of two cgroups.
@@ -251,5 +222,5 @@ func commandWorkload(call *api.Call) (starlark.Value, error) {
 		output.Text.Write(stderr)
 		return fmt.Errorf("%s %s%s", render.Escape(argv[0]), status, output.LastLines())
 	}}
-	return (&workloadValue{work: command, operation: "run of " + argv[0], clock: wallClock}).own(call), nil
+	return newWorkloadValue(call, &bench.Workload{Work: command, Operation: "run of " + argv[0], Clock: bench.WallClock}), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"github.com/bpfsh/bpfsh/internal/bench"
 	"github.com/bpfsh/bpfsh/internal/bench/stats"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/output/plot"
@@ -31,7 +32,7 @@ var timingClass = api.NewClass[*timingValue](api.Doc{
 
 func declareResult() {
 	comparisonClass.Attr(api.Doc{Signature: "emulated", Text: "Whether the CPU was emulated, so that the times say nothing of a real one."},
-		func(c *Comparison) (starlark.Value, error) { return starlark.Bool(c.emulated), nil })
+		func(c *Comparison) (starlark.Value, error) { return starlark.Bool(c.Emulated), nil })
 	comparisonClass.Method(api.Doc{
 		Signature: "against(name)",
 		Text:      "The same measurements, with what each row adds reckoned from this variant instead of the baseline.",
@@ -45,10 +46,10 @@ func declareResult() {
 		if err != nil {
 			return nil, err
 		}
-		if row.unsupported != "" {
-			return nil, fault.Unsupportedf("%q was not measured: %s", name, row.unsupported)
+		if row.Unsupported != "" {
+			return nil, fault.Unsupportedf("%q was not measured: %s", name, row.Unsupported)
 		}
-		return c.against(row.benchVariant), nil
+		return newComparison(c.Experiment, row.Variant), nil
 	})
 
 	attr := func(name, text string, get func(*timingValue) starlark.Value) {
@@ -56,7 +57,7 @@ func declareResult() {
 	}
 	figure := func(name, text string, get func(*timingValue) float64) {
 		attr(name, text, func(t *timingValue) starlark.Value {
-			if t.unsupported != "" {
+			if t.Unsupported != "" {
 				return starlark.None
 			}
 			return starlark.Float(get(t))
@@ -66,44 +67,36 @@ func declareResult() {
 	figure("added_ns", "The median over the rounds of the difference from that round's baseline.", func(t *timingValue) float64 { return t.added.Median })
 	figure("low", "The low end of the 95% confidence interval of `added_ns`.", func(t *timingValue) float64 { return t.added.Low })
 	figure("high", "The high end of that interval.", func(t *timingValue) float64 { return t.added.High })
-	attr("name", "The variant's name.", func(t *timingValue) starlark.Value { return starlark.String(t.name) })
+	attr("name", "The variant's name.", func(t *timingValue) starlark.Value { return starlark.String(t.Name) })
 	attr("significant", "Whether the interval excludes zero. For a variant that does nothing, that happens at most 1 time in 20.",
 		func(t *timingValue) starlark.Value { return starlark.Bool(t.added.Significant()) })
 	attr("calls", "How many operations ran while the variant was set up, warm-up included: what its probes should have seen.",
-		func(t *timingValue) starlark.Value { return starlark.MakeInt(t.calls) })
+		func(t *timingValue) starlark.Value { return starlark.MakeInt(t.Calls) })
 	attr("samples", "The time of one operation in each round.", func(t *timingValue) starlark.Value {
-		samples := make([]starlark.Value, len(t.samples))
-		for i, sample := range t.samples {
+		samples := make([]starlark.Value, len(t.Samples))
+		for i, sample := range t.Samples {
 			samples[i] = starlark.Float(sample)
 		}
 		return starlark.NewList(samples)
 	})
 	attr("unsupported", "What this kernel or these privileges lack for the variant, or None.", func(t *timingValue) starlark.Value {
-		if t.unsupported == "" {
+		if t.Unsupported == "" {
 			return starlark.None
 		}
-		return starlark.String(t.unsupported)
+		return starlark.String(t.Unsupported)
 	})
-}
-
-// benchExperiment is a finished run of bench.compare.
-type benchExperiment struct {
-	load     *workloadValue
-	variants []*benchVariant
-	rounds   int
-	emulated bool
 }
 
 type Comparison struct {
 	api.Object
-	*benchExperiment
-	reference *benchVariant
+	*bench.Experiment
+	reference *bench.Variant
 	rows      []*timingValue
 }
 
 type timingValue struct {
 	api.Object
-	*benchVariant
+	*bench.Variant
 	ns    float64
 	added stats.Estimate
 }
@@ -114,14 +107,14 @@ var (
 	_ api.Rich                 = (*Comparison)(nil)
 )
 
-func (e *benchExperiment) against(reference *benchVariant) *Comparison {
-	c := &Comparison{benchExperiment: e, reference: reference}
+func newComparison(e *bench.Experiment, reference *bench.Variant) *Comparison {
+	c := &Comparison{Experiment: e, reference: reference}
 	c.Object = comparisonClass.Of(c)
-	for _, variant := range e.variants {
-		row := &timingValue{benchVariant: variant}
+	for _, variant := range e.Variants {
+		row := &timingValue{Variant: variant}
 		row.Object = timingClass.Of(row)
-		if variant.unsupported == "" {
-			row.ns, row.added = stats.Summarize(variant.samples).Median, stats.Difference(variant.samples, reference.samples)
+		if variant.Unsupported == "" {
+			row.ns, row.added = stats.Summarize(variant.Samples).Median, stats.Difference(variant.Samples, reference.Samples)
 		}
 		c.rows = append(c.rows, row)
 	}
@@ -129,19 +122,19 @@ func (e *benchExperiment) against(reference *benchVariant) *Comparison {
 }
 
 func (t *timingValue) String() string {
-	if t.unsupported != "" {
-		return fmt.Sprintf("<timing %q: unsupported>", t.name)
+	if t.Unsupported != "" {
+		return fmt.Sprintf("<timing %q: unsupported>", t.Name)
 	}
-	return fmt.Sprintf("<timing %q: %.1f ns, %+.1f (%+.1f to %+.1f)>", t.name, t.ns, t.added.Median, t.added.Low, t.added.High)
+	return fmt.Sprintf("<timing %q: %.1f ns, %+.1f (%+.1f to %+.1f)>", t.Name, t.ns, t.added.Median, t.added.Low, t.added.High)
 }
 
 func (c *Comparison) row(name string) (*timingValue, error) {
 	var names []string
 	for _, row := range c.rows {
-		if row.name == name {
+		if row.Name == name {
 			return row, nil
 		}
-		names = append(names, row.name)
+		names = append(names, row.Name)
 	}
 	return nil, fmt.Errorf("no variant %q%s", name, fault.Suggest(name, names))
 }
@@ -159,7 +152,7 @@ func (c *Comparison) Len() int { return len(c.rows) }
 
 func (c *Comparison) Items() (items []starlark.Tuple) {
 	for _, row := range c.rows {
-		items = append(items, starlark.Tuple{starlark.String(row.name), row})
+		items = append(items, starlark.Tuple{starlark.String(row.Name), row})
 	}
 	return items
 }
@@ -167,7 +160,7 @@ func (c *Comparison) Items() (items []starlark.Tuple) {
 func (c *Comparison) Iterate() starlark.Iterator {
 	var names starlark.Tuple
 	for _, row := range c.rows {
-		names = append(names, starlark.String(row.name))
+		names = append(names, starlark.String(row.Name))
 	}
 	return names.Iterate()
 }
@@ -177,11 +170,11 @@ func (c *Comparison) table() *render.Table {
 	var lines [][]starlark.Value
 	for _, row := range c.rows {
 		line := make([]starlark.Value, 6)
-		line[0] = starlark.String(row.name)
+		line[0] = starlark.String(row.Name)
 		switch {
-		case row.unsupported != "":
+		case row.Unsupported != "":
 			line[5] = starlark.String("unsupported")
-		case row.benchVariant == c.reference:
+		case row.Variant == c.reference:
 			line[1] = rounded(row.ns)
 		default:
 			line[1], line[2], line[3], line[4] = rounded(row.ns), rounded(row.added.Median), rounded(row.added.Low), rounded(row.added.High)
@@ -197,13 +190,13 @@ func (c *Comparison) table() *render.Table {
 // notes are the lines that go under the table.
 func (c *Comparison) notes() []string {
 	notes := []string{fmt.Sprintf("Medians of %d rounds, in %s time for one %s; low to high is the 95%% interval of added.",
-		c.rounds, c.load.clock, c.load.operation)}
-	if c.emulated {
+		c.Rounds, c.Load.Clock, c.Load.Operation)}
+	if c.Emulated {
 		notes = append(notes, "These times are emulated, and say nothing of a real CPU.")
 	}
 	for _, row := range c.rows {
-		if row.unsupported != "" && !slices.Contains(notes, row.unsupported) {
-			notes = append(notes, row.unsupported)
+		if row.Unsupported != "" && !slices.Contains(notes, row.Unsupported) {
+			notes = append(notes, row.Unsupported)
 		}
 	}
 	for i, note := range notes {
@@ -234,10 +227,10 @@ func (c *Comparison) Plain() (starlark.Value, error) {
 		name  starlark.String
 		value starlark.Value
 	}{
-		{"operation", starlark.String(c.load.operation)},
-		{"clock", starlark.String(c.load.clock)},
-		{"emulated", starlark.Bool(c.emulated)},
-		{"against", starlark.String(c.reference.name)},
+		{"operation", starlark.String(c.Load.Operation)},
+		{"clock", starlark.String(c.Load.Clock)},
+		{"emulated", starlark.Bool(c.Emulated)},
+		{"against", starlark.String(c.reference.Name)},
 		{"rows", starlark.NewList(rows)},
 	} {
 		if err := plain.SetKey(field.name, field.value); err != nil {
@@ -252,12 +245,12 @@ func (c *Comparison) Draw(title string) string {
 	axis, noise := "", false
 	for _, row := range c.rows {
 		switch added := row.added; {
-		case row.benchVariant == c.reference:
-			axis = fmt.Sprintf("ns added to %s (%.1f ns)", row.name, row.ns)
-		case row.unsupported != "":
-			bars = append(bars, plot.Bar{Label: row.name, Text: "unsupported", Missing: true})
+		case row.Variant == c.reference:
+			axis = fmt.Sprintf("ns added to %s (%.1f ns)", row.Name, row.ns)
+		case row.Unsupported != "":
+			bars = append(bars, plot.Bar{Label: row.Name, Text: "unsupported", Missing: true})
 		default:
-			bar := plot.Bar{Label: row.name, Value: added.Median, Faint: !added.Significant()}
+			bar := plot.Bar{Label: row.Name, Value: added.Median, Faint: !added.Significant()}
 			bar.Text = fmt.Sprintf("%+.1f (%.1f to %.1f)", added.Median, added.Low, added.High)
 			if bar.HasInterval = added.High-added.Low <= plot.Largest; bar.HasInterval {
 				bar.Low, bar.High = added.Low, added.High

@@ -194,10 +194,10 @@ func (o *elfObject) loadProgram(call *api.Call, instance *object.Instance, name 
 	if err != nil {
 		return nil, err
 	}
-	p, err := programlib.LoadPart(call, programlib.CodePart{Main: main}, target, name)
+	p, err := tracer.LoadPart(call, tracer.CodePart{Main: main}, target, name)
 	if err != nil {
 		return nil, err
 	}
 	p.Section = section
-	return p, instance.Install(name, p.Program.Program)
+	return programlib.Of(p), instance.Install(name, p.BPF.Program)
 }

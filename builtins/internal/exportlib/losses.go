@@ -6,11 +6,10 @@ import (
 	"slices"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/agglib"
-	"github.com/bpfsh/bpfsh/builtins/internal/linklib"
-	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/streamlib"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/output/metrics"
+	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 // The kinds of loss, as indexes of lossMetrics.
@@ -72,11 +71,11 @@ func (l *exportedLosses) read(resource io.Closer) map[lossSeries]uint64 {
 		if evicted, complete, err := r.Evicted(context.Background()); err == nil && r.Evicts() && (complete || evicted > 0) {
 			counts[lossSeries{evictedKeys, source(r.Introduction())}] = evicted
 		}
-	case *linklib.Link:
+	case *tracer.Link:
 		if missed, complete := r.Link.Missed(); missed > 0 || complete {
 			counts[lossSeries{missedEvents, source(r.Place()).With("hook", r.Summary())}] = missed
 		}
-	case *programlib.CompiledRuntime:
+	case *tracer.CompiledRuntime:
 		r.Refresh()
 		for i, count := range r.Counts[:min(len(r.Counts), len(r.Faults))] {
 			counts[lossSeries{probeErrors, source(r.Faults[i].At.String()).With("reason", r.Faults[i].Reason)}] += count

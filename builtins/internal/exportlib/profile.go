@@ -88,7 +88,7 @@ func PairsOf(call *api.Call, value starlark.Value) (entries entrylist.List, note
 }
 
 func ProfileOf(call *api.Call, counter starlark.Value, unit string) (*profile.Profile, error) {
-	if a, ok := counter.(*agglib.Aggregation); ok && a.Cells.Layout().Kind != aggregate.Counter {
+	if a, ok := counter.(*agglib.Aggregation); ok && a.Cells.Layout().Kind.Form() != aggregate.Number {
 		return nil, fmt.Errorf("got maps.%s, want a counter; or pass {key: value.sum for key, value in a.items()}", a.Cells.Layout().Kind)
 	}
 	entries, notes, err := PairsOf(call, counter)

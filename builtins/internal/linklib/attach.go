@@ -3,7 +3,6 @@ package linklib
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.starlark.net/starlark"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/script/api"
-	"github.com/bpfsh/bpfsh/internal/stacks"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
@@ -47,105 +45,12 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := tracer.Attacher(call.State).Resolve(hooks, process.Process)
+	runs, err := programlib.CodeOf(call, code)
 	if err != nil {
 		return nil, err
 	}
-	if tracer.Attacher(call.State).NeedsWatcher(plan) { // before these probes could count its start
-		if err := tracer.KeepWatcher(call.State); err != nil {
-			return nil, err
-		}
-	}
-	filter, err := tracer.Attacher(call.State).NewFilter(process.Process, group.Cgroup)
-	if err != nil {
-		return nil, err
-	}
-	link := newLinkValue(tracer.Attacher(call.State).NewLink(plan, filter), filter, call.Caller())
-	if err := link.attachAll(call, code); err != nil {
-		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
-	}
-	call.Own(link)
-	stacks.NamesOf(call.State).Adopt(process.Process, group.Cgroup)
-	if link.Link.MissesLaterCPUs {
-		link.watches = append(link.watches, tracer.WatchHotplug(call, nil, "this link takes no samples"))
-	}
-	if link.Link.NeedsMainThread {
-		link.watches = append(link.watches, tracer.WatchMainThread(call, process.Process))
-	}
-	for _, warning := range plan.Warnings {
-		call.Warnf("%s: %s", link.Place(), warning)
-	}
-	if skipped := plan.Skipped; len(skipped) > 0 {
-		call.Warnf("%s: could not attach to %d of %d matches, which the link's .skipped lists; the first: %v",
-			link.Place(), len(skipped), len(skipped)+len(link.Link.Attached), skipped[0].Err)
-	}
-	return link, nil
-}
-
-func (l *Link) attachAll(call *api.Call, code starlark.Value) error {
-	for _, hooks := range byKind(l.Link.Hooks) {
-		parts, err := programlib.CodeParts(call, code, hooks)
-		if err != nil {
-			return err
-		}
-		for _, part := range parts {
-			kind := hooks[0].Kind
-			if part.Main, err = l.filter.Guard(part.Main, kind, call.Caller()); err != nil {
-				return err
-			}
-			if !kind.Targeted() {
-				err = l.attachPart(call, part)
-			} else {
-				err = l.attachEach(call, part)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return l.Link.Finish()
-}
-
-func (l *Link) attachPart(call *api.Call, part programlib.CodePart) error {
-	target := l.Link.Target(part.Hooks, part.Main, part.Loaded != nil)
-	program, err := programlib.LoadPart(call, part, target, "")
-	if err != nil {
-		return err
-	}
-	before := len(l.Link.Attached)
-	err = l.Link.Add(call.Context(), part.Hooks, program.Program.Program, target)
-	if len(l.Link.Attached) == before {
-		return errors.Join(err, call.Release(program))
-	}
-	l.programs = append(l.programs, program)
-	return err
-}
-
-// attachEach loads the code once for each hook. The kernel checks the hook as
-// it loads, so a refusal then may be the hook's fault.
-func (l *Link) attachEach(call *api.Call, part programlib.CodePart) error {
-	for _, h := range part.Hooks {
-		one := part
-		one.Hooks = []hook.Hook{h}
-		if err := l.attachPart(call, one); err != nil {
-			if call.Context().Err() != nil || l.Link.Skip(h, err) != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// byKind groups hooks, in the order in which each kind first appears.
-func byKind(hooks []hook.Hook) (groups [][]hook.Hook) {
-	for _, h := range hooks {
-		i := slices.IndexFunc(groups, func(group []hook.Hook) bool { return group[0].Kind == h.Kind })
-		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], h)
-	}
-	return groups
+	link, err := tracer.Attach(call, hooks, runs, process.Process, group.Cgroup)
+	return newLinkValue(link), err
 }
 
 func parseHooks(where starlark.Value) ([]hook.Hook, error) {

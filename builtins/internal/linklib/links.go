@@ -4,6 +4,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 func declareLinks(globals *api.Module) {
@@ -22,9 +23,9 @@ func listLinks(call *api.Call) (starlark.Value, error) {
 	var attached []starlark.Value
 	for _, resource := range call.Resources() {
 		switch link := resource.(type) {
-		case *Link:
-			if !link.detached {
-				attached = append(attached, link)
+		case *tracer.Link:
+			if !link.Detached() {
+				attached = append(attached, newLinkValue(link))
 			}
 		case *structOpsValue:
 			if link.registration.Registered() {

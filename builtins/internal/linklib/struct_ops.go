@@ -40,7 +40,7 @@ type structOpsValue struct {
 	registration *structops.Registration
 	note         *watcher.Note // nil where the kernel itself ends the table with bpfsh
 	hooks        []hook.Hook
-	programs     []*programlib.Program
+	programs     []*tracer.Program
 }
 
 var _ script.Producer = (*structOpsValue)(nil)
@@ -74,17 +74,17 @@ func declareStructOps(globals *api.Module) {
 		if len(s.programs) == 0 {
 			return starlark.None, nil
 		}
-		return s.programs[0], nil
+		return programlib.Of(s.programs[0]), nil
 	})
 	attr("programs", "Its programs, in the order of `.hooks`.", func(s *structOpsValue) (starlark.Value, error) {
 		var programs []starlark.Value
 		for _, p := range s.programs {
-			programs = append(programs, p)
+			programs = append(programs, programlib.Of(p))
 		}
 		return starlark.NewList(programs), nil
 	})
 	attr("errors", "Its compiled functions' failed reads and the like, by source line.", func(s *structOpsValue) (starlark.Value, error) {
-		return programlib.ErrorsByLine(s.programs...)
+		return tracer.ErrorsByLine(s.programs...)
 	})
 	attr("missed", "How many calls the kernel skipped to avoid recursion.", func(s *structOpsValue) (starlark.Value, error) {
 		var missed uint64
@@ -175,12 +175,12 @@ func (s *structOpsValue) setFunction(call *api.Call, member btf.Member, proto *b
 			return err
 		}
 	}
-	p, err := programlib.LoadPart(call, parts[0], loader.Target{Type: ebpf.StructOps, AttachTo: h.AttachTo()}, member.Name)
+	p, err := tracer.LoadPart(call, parts[0], loader.Target{Type: ebpf.StructOps, AttachTo: h.AttachTo()}, member.Name)
 	if err != nil {
 		return err
 	}
 	s.hooks, s.programs = append(s.hooks, h), append(s.programs, p)
-	binary.NativeEndian.PutUint64(place, uint64(p.Program.FD()))
+	binary.NativeEndian.PutUint64(place, uint64(p.BPF.FD()))
 	return nil
 }
 

@@ -64,7 +64,7 @@ func plotHist(call *api.Call) (starlark.Value, error) {
 		}
 	}
 	for _, entry := range entries {
-		if s, ok := entry.Value.(*agglib.Summary); !ok || s.Data.Layout.Kind != aggregate.Hist {
+		if s, ok := entry.Value.(*agglib.Summary); !ok || s.Data.Layout.Kind.Form() != aggregate.Distribution {
 			return nil, fmt.Errorf("got %s, want a histogram from maps.hist; plot.bars draws numbers", entry.Value.Type())
 		} else if s.Data.Layout != agglib.SummaryOf(entries[0]).Layout {
 			return nil, errors.New("the histograms have different buckets; plot each alone")

@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 func declareInspection() {
@@ -85,25 +86,6 @@ func openProgram(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened := newProgramValue(call.State, program)
-	return opened, opened.holdOriginal()
-}
-
-// holdOriginal has a second handle on one of the script's programs hold the
-// first, and so the maps that the program writes to.
-func (p *Program) holdOriginal() error {
-	id, err := p.kernelID()
-	if err != nil {
-		return err
-	}
-	for _, resource := range p.state.Resources() {
-		if loaded, ok := resource.(*loadedProgram); ok && loaded != p.loadedProgram {
-			if other := loaded.value.Value(); other != nil && other.Program.Main != nil {
-				if otherID, _ := other.kernelID(); otherID == id {
-					p.uses = append(p.uses, other)
-				}
-			}
-		}
-	}
-	return nil
+	opened, err := tracer.Adopt(call.State, program)
+	return Of(opened), err
 }

@@ -3,20 +3,15 @@ package programlib
 import (
 	"errors"
 	"fmt"
-	"io"
-	"weak"
 
-	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/asmlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/corelib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
-	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
-	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/tracer"
@@ -30,89 +25,32 @@ var programClass = api.NewClass[*Program](api.Doc{
 	Example:   exampleProgram + "print(prog)",
 })
 
+// Program is a program as a script sees it.
 type Program struct {
 	api.Object
-	*loadedProgram
-	state   *script.State
-	Program *loader.Program
-	// main is an empty stand-in for a program that bpfsh did not load.
-	main *assemble.Func
-	// uses are the maps and the like that compiled code refers to. Assembly has
-	// them as the operands of main.
-	uses    []starlark.Value
-	hooks   []hook.Hook
-	Section string
-	id      uint32
+	*tracer.Program
 }
 
-// loadedProgram is the part of a program that the session owns.
-type loadedProgram struct {
-	descriptor *ebpf.Program
-	value      weak.Pointer[Program]
-	runtime    probeRuntime
-	stats      io.Closer // holds the machine-wide switch on
-	closed     bool
-}
-
-// newProgramValue has the session own a program while anything refers to the value.
-func newProgramValue(state *script.State, program *loader.Program) *Program {
-	p := &Program{state: state, Program: program, main: program.Main}
-	p.loadedProgram = &loadedProgram{descriptor: program.Program, value: weak.Make(p)}
-	if p.main == nil {
-		p.main = &assemble.Func{Name: program.Name}
-	}
+// Of returns the script's value for a program.
+func Of(program *tracer.Program) *Program {
+	p := &Program{Program: program}
 	p.Object = programClass.Of(p)
-	script.OwnWhileHeld(state, p.loadedProgram, p)
 	return p
 }
 
-// Resource implements script.Handle.
-func (p *Program) Resource() io.Closer { return p.loadedProgram }
-
-// keep is for a program that can be reached, or has effects, without its value.
-func (p *Program) keep() { p.state.Keep(p.loadedProgram) }
-
-func (p *loadedProgram) Close() error {
-	p.closed = true
-	if value := p.value.Value(); value != nil {
-		value.uses = nil // so that a detached link holds no map
-	}
-	if p.runtime != nil {
-		defer p.runtime.Leave()
-	}
-	if p.stats != nil {
-		return errors.Join(p.stats.Close(), p.descriptor.Close())
-	}
-	return p.descriptor.Close()
-}
-
-func (p *Program) Descriptor() (*ebpf.Program, error) {
-	if p.closed {
-		return nil, fmt.Errorf("program %s is closed", p.Program.Name)
-	}
-	return p.Program.Program, nil
-}
-
-func (p *Program) kernelID() (_ uint32, err error) {
-	if _, err = p.Descriptor(); err == nil && p.id == 0 {
-		p.id, err = p.Program.ID()
-	}
-	return p.id, err
-}
-
 func (p *Program) String() string {
-	id, err := p.kernelID()
+	id, err := p.ID()
 	if err != nil {
-		return fmt.Sprintf("<program %s, closed>", render.EscapeName(p.Program.Name))
+		return fmt.Sprintf("<program %s, closed>", render.EscapeName(p.BPF.Name))
 	}
-	return fmt.Sprintf("<program %s, %s, id %d>", render.EscapeName(p.Program.Name), loader.TypeName(p.Program.Type()), id)
+	return fmt.Sprintf("<program %s, %s, id %d>", render.EscapeName(p.BPF.Name), loader.TypeName(p.BPF.Type()), id)
 }
 
 func (p *Program) Plain() (starlark.Value, error) { return starlark.String(p.String()), nil }
 
 func (p *Program) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
-	mine, err := p.kernelID()
-	theirs, otherErr := other.(*Program).kernelID()
+	mine, err := p.ID()
+	theirs, otherErr := other.(*Program).ID()
 	if err = errors.Join(err, otherErr); err != nil {
 		return false, err
 	}
@@ -160,26 +98,23 @@ func declareProgram(globals *api.Module) {
 	})
 
 	declareProgramAttr("id", "The number by which the kernel and bpftool know it.", func(p *Program) (starlark.Value, error) {
-		id, err := p.kernelID()
+		id, err := p.ID()
 		return starlark.MakeUint(uint(id)), err
 	})
 	declareProgramAttr("name", "Its name. The kernel keeps the first 15 bytes.", func(p *Program) (starlark.Value, error) {
-		return starlark.String(p.Program.Name), nil
+		return starlark.String(p.BPF.Name), nil
 	})
 	declareProgramAttr("type", "Its program type as bpftool spells it, such as \"kprobe\".", func(p *Program) (starlark.Value, error) {
-		return starlark.String(loader.TypeName(p.Program.Type())), nil
+		return starlark.String(loader.TypeName(p.BPF.Type())), nil
 	})
 	declareProgramAttr("instructions", asmlib.InstructionsHelp, func(p *Program) (starlark.Value, error) {
-		if p.Program.Main == nil {
-			return nil, fmt.Errorf("the kernel rewrote program %s as it loaded it, so it cannot be loaded again; read it with disassemble(), or open its object file with elf.open", p.Program.Name)
+		if p.BPF.Main == nil {
+			return nil, fmt.Errorf("the kernel rewrote program %s as it loaded it, so it cannot be loaded again; read it with disassemble(), or open its object file with elf.open", p.BPF.Name)
 		}
-		if p.uses != nil { // the instructions name the kernel's maps, not the script's values
-			p.keep()
-		}
-		return asmlib.InstructionList(p.main), nil
+		return asmlib.InstructionList(p.Code()), nil
 	})
 	declareProgramAttr("funcs", "The names of its functions, read back from the kernel.", func(p *Program) (starlark.Value, error) {
-		names, err := p.Program.Funcs()
+		names, err := p.BPF.Funcs()
 		var values []starlark.Value
 		for _, name := range names {
 			values = append(values, starlark.String(name))
@@ -187,7 +122,7 @@ func declareProgram(globals *api.Module) {
 		return starlark.NewList(values), err
 	})
 	declareProgramAttr("lines", "Its line info, read back from the kernel: each has `.file`, `.line`, `.column` and `.text`.", func(p *Program) (starlark.Value, error) {
-		lines, err := p.Program.Lines()
+		lines, err := p.BPF.Lines()
 		var values []starlark.Value
 		for _, line := range lines {
 			values = append(values, asmlib.NewLine(line))
@@ -195,7 +130,7 @@ func declareProgram(globals *api.Module) {
 		return starlark.NewList(values), err
 	})
 	declareProgramAttr("errors", "A compiled function's failed reads and the like, as a dict from the source line and the cause to a count.",
-		func(p *Program) (starlark.Value, error) { return ErrorsByLine(p) })
+		func(p *Program) (starlark.Value, error) { return tracer.ErrorsByLine(p.Program) })
 
 	declareProgramMethod(api.Doc{
 		Signature: "disassemble()",
@@ -205,7 +140,7 @@ func declareProgram(globals *api.Module) {
 		if err := call.Unpack(); err != nil {
 			return nil, err
 		}
-		listing, err := p.Program.Listing()
+		listing, err := p.BPF.Listing()
 		return starlark.String(listing), err
 	})
 	declareProgramMethod(api.Doc{
@@ -223,8 +158,8 @@ func declareProgram(globals *api.Module) {
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
-		p.keep()
-		return nil, p.Program.PinAt(path)
+		p.Keep()
+		return nil, p.BPF.PinAt(path)
 	})
 	programClass.Method(api.Doc{
 		Signature: "close()",
@@ -234,9 +169,7 @@ func declareProgram(globals *api.Module) {
 		if err := call.Unpack(); err != nil {
 			return nil, err
 		}
-		uses := p.uses
-		defer func() { p.uses = uses }() // a link or a map may go on running it
-		return nil, call.Release(p)
+		return nil, p.Release()
 	})
 }
 
@@ -263,14 +196,14 @@ func newProgram(call *api.Call) (starlark.Value, error) {
 	if main := parts[0].Main; name != "" && main.Signature == nil && parts[0].Loaded == nil {
 		main.Name = name
 	}
-	p, err := LoadPart(call, parts[0], target, name)
+	p, err := tracer.LoadPart(call, parts[0], target, name)
 	if err != nil {
 		return nil, err
 	}
 	if section != "" {
 		p.Section = section
 	}
-	return p, nil
+	return Of(p), nil
 }
 
 // programDestination reads the hook argument of program.
@@ -280,7 +213,7 @@ func programDestination(call *api.Call, where starlark.Value) (hooks []hook.Hook
 		hooks, target, err = tracer.HooksForProgram(call, string(where))
 		return hooks, target, "", err
 	case *Program:
-		return where.hooks, where.Program.Target, where.Section, nil
+		return where.Hooks(), where.BPF.Target, where.Section, nil
 	case objectProgram:
 		file, name := where.Origin()
 		return nil, file.Target(name), file.Section(name), nil
@@ -315,10 +248,5 @@ func runProgram(p *Program, call *api.Call) (starlark.Value, error) {
 			return nil, fmt.Errorf("a raw tracepoint has at most %d arguments", loader.MostArgs)
 		}
 	}
-	run := func() (int32, error) { return p.Program.TestRun(words, cpu) }
-	if compiled, ok := p.runtime.(*CompiledRuntime); ok {
-		return compiled.wholeResult(run)
-	}
-	result, err := run()
-	return starlark.MakeInt(int(result)), err
+	return p.Run(words, cpu)
 }

@@ -9,7 +9,6 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/structlib"
-	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/script/render"
@@ -37,13 +36,12 @@ func programStats(p *Program, call *api.Call) (starlark.Value, error) {
 	if during != nil {
 		return programStatsDuring(p, call, during)
 	}
-	if p.stats == nil {
-		var err error
-		if p.stats, err = loader.EnableStats(); err != nil {
-			return nil, err
-		}
-		p.keep()
-		call.Warnf(statsNotice+"until program %s is closed; runs while they were off are not counted", render.EscapeName(p.Program.Name))
+	first, err := p.KeepStatsOn()
+	if err != nil {
+		return nil, err
+	}
+	if first {
+		call.Warnf(statsNotice+"until program %s is closed; runs while they were off are not counted", render.EscapeName(p.BPF.Name))
 	}
 	return programStatsSince(p, &ebpf.ProgramStats{})
 }
@@ -76,15 +74,6 @@ func programStatsDuring(p *Program, call *api.Call, during starlark.Value) (star
 		return nil, err
 	}
 	return programStatsSince(p, before)
-}
-
-func (p *Program) KernelStats() (*ebpf.ProgramStats, error) {
-	handle, err := p.Descriptor()
-	if err != nil {
-		return nil, err
-	}
-	stats, err := handle.Stats()
-	return stats, errno.Explain(err, "read statistics")
 }
 
 func programStatsSince(p *Program, before *ebpf.ProgramStats) (starlark.Value, error) {

@@ -1,4 +1,4 @@
-package programlib
+package tracer
 
 import (
 	"encoding/binary"

@@ -1,4 +1,4 @@
-package programlib
+package tracer
 
 import (
 	"reflect"
@@ -11,19 +11,18 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script/api"
-	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 // compileProbe compiles a function for hooks of one kind, into a part for each
 // group of hooks that can share a program.
 func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]CodePart, error) {
-	if err := tracer.KernelTypes(call.State).CheckFile(); err != nil {
+	if err := KernelTypes(call.State).CheckFile(); err != nil {
 		return nil, err
 	}
 	var parts []CodePart
 	contexts := map[hook.Hook]hook.Context{}
 	for len(hooks) > 0 {
-		target := &ProbeTarget{attacher: tracer.Attacher(call.State), Contexts: contexts, Hooks: hooks}
+		target := &ProbeTarget{attacher: Attacher(call.State), Contexts: contexts, Hooks: hooks}
 		part, err := CompileFor(call, fn, target)
 		if err != nil {
 			return nil, err
@@ -52,7 +51,7 @@ func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]C
 func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (CodePart, error) {
 	runtime := &CompiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
 	call.IfFails(func() error { return call.Release(runtime) })
-	var uses []starlark.Value
+	var uses []any
 	probe, err := compile.Compile(fn, probeScript{call, runtime, &uses}, probeKernel{call.State, runtime}, target)
 	if err != nil {
 		return CodePart{}, err

@@ -1,4 +1,4 @@
-package benchlib
+package bench
 
 import (
 	"regexp"

@@ -1,4 +1,4 @@
-package programlib
+package tracer
 
 import (
 	"slices"
@@ -9,7 +9,6 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/builtins/internal/probelib"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
@@ -19,14 +18,13 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/source"
-	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 // probeScript shows the compiler the session's functions and values.
 type probeScript struct {
 	call    *api.Call
 	runtime *CompiledRuntime
-	uses    *[]starlark.Value // the maps and the like that the probe refers to
+	uses    *[]any // the maps and the like that the probe refers to
 }
 
 func (s probeScript) Thread() *starlark.Thread { return s.call.Thread }
@@ -47,10 +45,10 @@ func (s probeScript) Pointees() compile.Pointees {
 
 func (s probeScript) Resource(value starlark.Value) any {
 	if namespace, ok := value.(api.Namespace); ok {
-		switch namespace.Module {
-		case probelib.CurrentModule:
+		switch namespace.Doc().Name() {
+		case "current":
 			return compile.Current
-		case probelib.BpfModule:
+		case "bpf":
 			return compile.BPF
 		}
 	}
@@ -76,7 +74,7 @@ func (s probeScript) Resource(value starlark.Value) any {
 
 // use notes a value that the probe refers to, and that it may give types to.
 func (s probeScript) use(value starlark.Value) {
-	if slices.Contains(*s.uses, value) {
+	if slices.Contains(*s.uses, any(value)) {
 		return
 	}
 	*s.uses = append(*s.uses, value)
@@ -122,7 +120,7 @@ func (s probeStream) Lost() (assemble.Map, error) { return s.Failures() }
 
 // CgroupVersion implements compile.Script.
 func (s probeScript) CgroupVersion() (int, error) {
-	ids := tracer.CgroupIDsOf(s.call.State)
+	ids := CgroupIDsOf(s.call.State)
 	if ids.InProbes == 0 {
 		version, err := ids.Choose()
 		if err != nil {
@@ -135,4 +133,13 @@ func (s probeScript) CgroupVersion() (int, error) {
 		})
 	}
 	return ids.InProbes, nil
+}
+
+// A probe gives its maps their types as it is compiled, as it cannot be loaded
+// before they have them. If it is refused after all, they are taken back.
+
+// typedByUse is a value that takes its types from the first probe that uses it.
+type typedByUse interface {
+	// Checkpoint returns a function that takes back the types gained from now on.
+	Checkpoint() (restore func() error)
 }

@@ -1,4 +1,4 @@
-package programlib
+package tracer
 
 import (
 	"encoding/binary"
@@ -13,7 +13,6 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
-	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 // probeOutput carries what probes print. They all share one stream, so that
@@ -50,7 +49,7 @@ func (s probeScript) Printer(record btf.Type, print compile.Print) (id int64, ou
 		}
 		state.Own(output)
 	}
-	decoder, err := tracer.Codec(state, record)
+	decoder, err := Codec(state, record)
 	output.lastID++
 	s.runtime.printers[output.lastID] = probePrinter{decoder, print}
 	return int64(output.lastID), probeStream{output.stream}, err
@@ -92,7 +91,7 @@ func (o *probeOutput) printQueued(thread *starlark.Thread) error {
 }
 
 func (o *probeOutput) UnseenLosses() []string {
-	losses := tracer.UnreadLosses(o.state, o.stream, "the output of probes")
+	losses := UnreadLosses(o.state, o.stream, "the output of probes")
 	if o.orphans == 0 {
 		return losses
 	}

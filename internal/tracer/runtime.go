@@ -1,4 +1,4 @@
-package programlib
+package tracer
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
+	"go.starlark.net/starlark"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
@@ -17,8 +18,8 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/internal/stacks"
-	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 // CompiledRuntime owns the private maps of a compiled function, and its counts
@@ -86,6 +87,7 @@ func (r *CompiledRuntime) Refresh() {
 	}
 }
 
+// Errors counts the failures at run time so far. The script has then seen them.
 func (r *CompiledRuntime) Errors() ([]lineErrors, error) {
 	r.Refresh()
 	r.seen = slices.Clone(r.Counts)
@@ -120,6 +122,7 @@ func (r *CompiledRuntime) UnseenLosses() (losses []string) {
 	return losses
 }
 
+// Join and Leave count the programs that use the runtime. Its maps go with the last.
 func (r *CompiledRuntime) Join() {
 	if r.programs++; r.programs == 1 {
 		outputOf(r.state).admit(r.printers)
@@ -157,13 +160,13 @@ type probeKernel struct {
 }
 
 func (k probeKernel) Lookup(name string) (btf.Type, error) {
-	return tracer.KernelTypes(k.state).Lookup(name)
+	return KernelTypes(k.state).Lookup(name)
 }
 
 func (k probeKernel) ReadsPerfTimes() bool { return perfevent.ProbesReadTimes() }
 
 func (k probeKernel) PIDNamespace() (hook.PIDNamespace, error) {
-	return tracer.Attacher(k.state).PIDNamespace()
+	return Attacher(k.state).PIDNamespace()
 }
 
 func (k probeKernel) Counters(words int) assemble.Map {
@@ -212,4 +215,43 @@ func (m frozenMap) Handle() (*ebpf.Map, error) {
 		err = handle.Freeze()
 	}
 	return handle, err
+}
+
+// lineErrors counts one kind of failure at one line.
+type lineErrors struct {
+	At    source.Location
+	What  string // such as "failed read"
+	Count uint64
+}
+
+// ErrorsByLine is the .errors of programs, or of the link that holds them:
+// a dict from "FILE:LINE: what failed" to a count.
+func ErrorsByLine(programs ...*Program) (starlark.Value, error) {
+	var keys []string
+	var asked []*CompiledRuntime
+	totals := map[string]uint64{}
+	for _, p := range programs {
+		if p.runtime == nil || slices.Contains(asked, p.runtime) {
+			continue
+		}
+		asked = append(asked, p.runtime)
+		counts, err := p.runtime.Errors()
+		if err != nil {
+			return nil, err
+		}
+		for _, count := range counts {
+			key := fmt.Sprintf("%s:%d: %s", count.At.File, count.At.Line, count.What)
+			if totals[key] == 0 && count.Count > 0 {
+				keys = append(keys, key)
+			}
+			totals[key] += count.Count
+		}
+	}
+	dict := starlark.NewDict(len(keys))
+	for _, key := range keys {
+		if err := dict.SetKey(starlark.String(key), starlark.MakeUint64(totals[key])); err != nil {
+			return nil, err
+		}
+	}
+	return dict, nil
 }

@@ -1,0 +1,119 @@
+// Package tracer takes code and hooks down to a live link: it compiles, loads and
+// attaches, and has the session own the results. Its callers read the arguments.
+package tracer
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
+	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/stacks"
+)
+
+// Attach runs code on hooks, and returns the live link, which the session owns.
+// A process or a cgroup, unless nil, restricts it.
+func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process, group *cgroup.Cgroup) (*Link, error) {
+	attacher := Attacher(call.State)
+	plan, err := attacher.Resolve(hooks, process)
+	if err != nil {
+		return nil, err
+	}
+	if attacher.NeedsWatcher(plan) { // before these probes could count its start
+		if err := KeepWatcher(call.State); err != nil {
+			return nil, err
+		}
+	}
+	filter, err := attacher.NewFilter(process, group)
+	if err != nil {
+		return nil, err
+	}
+	link := &Link{Link: attacher.NewLink(plan, filter), filter: filter, at: call.Caller()}
+	if err := link.attachAll(call, code); err != nil {
+		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
+	}
+	call.Own(link)
+	stacks.NamesOf(call.State).Adopt(process, group)
+	if link.Link.MissesLaterCPUs {
+		link.watches = append(link.watches, WatchHotplug(call, nil, "this link takes no samples"))
+	}
+	if link.Link.NeedsMainThread {
+		link.watches = append(link.watches, WatchMainThread(call, process))
+	}
+	for _, warning := range plan.Warnings {
+		call.Warnf("%s: %s", link.Place(), warning)
+	}
+	if skipped := plan.Skipped; len(skipped) > 0 {
+		call.Warnf("%s: could not attach to %d of %d matches, which the link's .skipped lists; the first: %v",
+			link.Place(), len(skipped), len(skipped)+len(link.Link.Attached), skipped[0].Err)
+	}
+	return link, nil
+}
+
+func (l *Link) attachAll(call *api.Call, code Code) error {
+	for _, hooks := range byKind(l.Link.Hooks) {
+		parts, err := code.Parts(call, hooks)
+		if err != nil {
+			return err
+		}
+		for _, part := range parts {
+			kind := hooks[0].Kind
+			if part.Main, err = l.filter.Guard(part.Main, kind, call.Caller()); err != nil {
+				return err
+			}
+			if !kind.Targeted() {
+				err = l.attachPart(call, part)
+			} else {
+				err = l.attachEach(call, part)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return l.Link.Finish()
+}
+
+func (l *Link) attachPart(call *api.Call, part CodePart) error {
+	target := l.Link.Target(part.Hooks, part.Main, part.Loaded != nil)
+	program, err := LoadPart(call, part, target, "")
+	if err != nil {
+		return err
+	}
+	before := len(l.Link.Attached)
+	err = l.Link.Add(call.Context(), part.Hooks, program.BPF.Program, target)
+	if len(l.Link.Attached) == before {
+		return errors.Join(err, call.Release(program))
+	}
+	l.Programs = append(l.Programs, program)
+	return err
+}
+
+// attachEach loads the code once for each hook. The kernel checks the hook as
+// it loads, so a refusal then may be the hook's fault.
+func (l *Link) attachEach(call *api.Call, part CodePart) error {
+	for _, h := range part.Hooks {
+		one := part
+		one.Hooks = []hook.Hook{h}
+		if err := l.attachPart(call, one); err != nil {
+			if call.Context().Err() != nil || l.Link.Skip(h, err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// byKind groups hooks, in the order in which each kind first appears.
+func byKind(hooks []hook.Hook) (groups [][]hook.Hook) {
+	for _, h := range hooks {
+		i := slices.IndexFunc(groups, func(group []hook.Hook) bool { return group[0].Kind == h.Kind })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], h)
+	}
+	return groups
+}

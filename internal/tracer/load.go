@@ -1,0 +1,87 @@
+package tracer
+
+import (
+	"cmp"
+	"fmt"
+
+	"go.starlark.net/starlark"
+
+	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/loader"
+	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/script/api"
+)
+
+// CodePart is the code for some of the hooks of one attach or program call.
+type CodePart struct {
+	Hooks []hook.Hook
+	Main  *assemble.Func
+	// runtime is nil unless the code was compiled from a Starlark function.
+	runtime *CompiledRuntime
+	// uses are the script's maps and the like that compiled code refers to.
+	uses []any
+	// Loaded is the program that main came from, if it came from one.
+	Loaded *Program
+}
+
+// Code is what a script gives to run on hooks. Exactly one field is set.
+type Code struct {
+	Function *starlark.Function
+	Assembly *assemble.Func
+	Loaded   *Program
+}
+
+// Parts turns code into the programs that hooks of one kind need.
+func (code Code) Parts(call *api.Call, hooks []hook.Hook) ([]CodePart, error) {
+	switch p := code.Loaded; {
+	case code.Function != nil:
+		return compileProbe(call, code.Function, hooks)
+	case p != nil:
+		return []CodePart{{Hooks: hooks, Main: p.main, runtime: p.runtime, uses: p.uses, Loaded: p}}, p.fits(hooks)
+	}
+	return []CodePart{{Hooks: hooks, Main: code.Assembly}}, nil
+}
+
+func programLoader(state *script.State) *loader.Loader {
+	kernel := KernelTypes(state)
+	return loader.New(kernel.Cache()).RelocateAgainst(kernel.Override)
+}
+
+// LoadPart loads a part as a program that the session owns. If the part is a
+// program that is loaded already, unchanged, the result is a second handle on
+// it. An empty name means the name of the main function.
+func LoadPart(call *api.Call, part CodePart, target loader.Target, name string) (*Program, error) {
+	StartWatcherUnseen(call.State)
+	program, err := part.load(call, target, name)
+	if err != nil {
+		return nil, err
+	}
+	p := ownProgram(call.State, program)
+	if p.runtime, p.hooks, p.uses = part.runtime, part.Hooks, part.uses; p.runtime != nil {
+		p.runtime.Join()
+	}
+	if len(part.Hooks) == 1 && !part.Hooks[0].IsBare() {
+		p.Section = part.Hooks[0].String()
+	}
+	return p, nil
+}
+
+func (part CodePart) load(call *api.Call, target loader.Target, name string) (*loader.Program, error) {
+	if old := part.Loaded; old != nil {
+		target.Flags |= old.BPF.Target.Flags
+		name = cmp.Or(name, old.BPF.Name)
+		foreign := old.BPF.Main == nil
+		if part.Main == old.main && (foreign || target == old.BPF.Target && name == old.BPF.Name) {
+			again := *old.BPF
+			clone, err := again.Clone()
+			again.Program = clone
+			return &again, errno.Explain(err, "share program "+name)
+		}
+		if foreign {
+			return nil, fmt.Errorf("bpfsh did not load program %s, and cannot add a pid or cgroup filter to it", name)
+		}
+	}
+	return programLoader(call.State).LoadAs(cmp.Or(name, part.Main.Name), part.Main, target)
+}
