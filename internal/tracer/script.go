@@ -46,9 +46,9 @@ func (s probeScript) Pointees() compile.Pointees {
 func (s probeScript) Resource(value starlark.Value) any {
 	if namespace, ok := value.(api.Namespace); ok {
 		switch namespace.Doc().Name() {
-		case "current":
+		case string(compile.Current):
 			return compile.Current
-		case "bpf":
+		case string(compile.BPF):
 			return compile.BPF
 		}
 	}

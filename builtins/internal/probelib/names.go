@@ -12,13 +12,13 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script/api"
 )
 
-var CurrentModule = api.NewModule(api.Doc{
+var currentModule = api.NewModule(api.Doc{
 	Signature: "current",
 	Text:      "In a probe, the task that is running.",
 	Example:   compile.PrintedByProbe("current.pid, current.comm"),
 })
 
-var BpfModule = api.NewModule(api.Doc{
+var bpfModule = api.NewModule(api.Doc{
 	Signature: "bpf",
 	Text: "In a probe, `bpf.NAME(...)` calls any helper or kfunc; the prefix `bpf_` is optional. " +
 		"Ints, pointers, maps and the context pass as they are, and strings and buffers by address.",
@@ -42,10 +42,10 @@ func declareProbeNames(module *api.Module, namespace compile.Namespace) {
 
 // Declare adds this package's names and classes to the library.
 func Declare(globals *api.Module) {
-	globals.Add(CurrentModule)
-	globals.Add(BpfModule)
-	declareProbeNames(CurrentModule, compile.Current)
-	declareProbeNames(BpfModule, compile.BPF)
+	globals.Add(currentModule)
+	globals.Add(bpfModule)
+	declareProbeNames(currentModule, compile.Current)
+	declareProbeNames(bpfModule, compile.BPF)
 	declareProbeNames(globals, "")
 	globals.Func(api.Doc{
 		Signature: "nsecs()",
