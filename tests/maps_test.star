@@ -270,12 +270,18 @@ def test_callbacks_may_keep_their_records():
 def test_a_callback_may_close_its_stream():
     for kind in ("ringbuf", "perf"):
         events, seen = maps.stream(btf.u64, kind = kind), []
-        events.on(lambda n: (seen.append(n), events.close()))
+
+        def read_the_rest_and_close(n):
+            seen.append(n)
+            seen.append(events.read())
+            events.close()
+
+        events.on(read_the_rest_and_close)
         send = sender(events)
         send.run(args = [1])
         send.run(args = [2])
         sleep(0)
-        assert.eq(seen, [1])
+        assert.eq(seen, [1, [2]])
 
 def test_closing_another_stream_in_a_callback_delivers_its_records():
     first, second, seen = maps.stream(btf.u64), maps.stream(btf.u64), []
