@@ -1,7 +1,14 @@
 """Counts the writes of dd on each CPU, with a probe assembled by hand."""
 
-options = flags(writes = (1000, "writes for dd to make on the first CPU; the second gets twice as many, and so on"))
-hook = "kprobe:vfs_write" if kernel.has("kprobe:vfs_write") else "tracepoint:syscalls:sys_enter_write"
+options = flags(
+    writes = (1000, "writes for dd to make on the first CPU; the second gets twice as many, " +
+                    "and so on"),
+)
+
+hook = "kprobe:vfs_write"
+if not kernel.has(hook):
+    hook = "tracepoint:syscalls:sys_enter_write"
+
 counts = maps.percpu_array(value = btf.u64, max_entries = 1)
 
 count = [
@@ -18,13 +25,20 @@ count = [
     asm.exit(),
 ]
 
-made = {cpu: options.writes * (i + 1) for i, cpu in enumerate(kernel.cpus[:4])}
-for cpu, writes in made.items():
-    child = spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=%d" % writes, "status=none"], cpu = cpu)
+def write_on(cpu, writes):
+    """Runs dd on one CPU, with the probe attached to it."""
+    command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=%d" % writes, "status=none"]
+    child = spawn(command, cpu = cpu)
     link = attach(hook, count, pid = child.pid)
     child.wait()
     link.detach()
 
+made = {}
+for i, cpu in enumerate(kernel.cpus[:4]):
+    made[cpu] = options.writes * (i + 1)
+    write_on(cpu, made[cpu])
+
+rows = [{"cpu": cpu, "made": writes, "counted": counts[0][cpu]} for cpu, writes in made.items()]
 print(hook, "on Linux", kernel.release)
-print(table([{"cpu": cpu, "made": writes, "counted": counts[0][cpu]} for cpu, writes in made.items()]))
+print(table(rows))
 assert.eq(counts.totals(), {0: sum(made.values())})

@@ -6,8 +6,17 @@ options = flags(
     rounds = (20, "more rounds give narrower intervals"),
 )
 workload = bench.syscall(options.syscall)
-counts, times = maps.counter(), maps.hist()
-body = (lambda ctx: times.add(nsecs())) if options.hist else (lambda ctx: counts.add(1))
+counts = maps.counter()
+times = maps.hist()
+
+def empty(ctx):
+    pass
+
+def body(ctx):
+    if options.hist:
+        times.add(nsecs())
+    else:
+        counts.add(1)
 
 wrapper = "__*64_sys_" + options.syscall  # __x64_ or __arm64_
 hooks = {
@@ -26,14 +35,16 @@ def setup(hook, probe):
 
 variants = {}
 for kind, hook in hooks.items():
-    variants[kind] = setup(hook, lambda ctx: None)
+    variants[kind] = setup(hook, empty)
     variants[kind + " + body"] = setup(hook, body)
 result = bench.compare(workload, variants, rounds = options.rounds)
 print(result)
 
 # The hook costs what an empty probe adds. The body costs what it adds to that.
 rows = []
-for kind in [kind for kind in hooks if not result[kind].unsupported]:
+for kind in hooks:
+    if result[kind].unsupported:
+        continue
     own = result.against(kind)[kind + " + body"]
     rows.append((kind, result[kind].added_ns, own.added_ns, own.low, own.high))
 print()

@@ -1,18 +1,29 @@
 """Follows block requests from the task that submits them to their completion."""
 
+load("@bpfsh/pointers.star", "address_of", "as_struct")
 load("@bpfsh/task.star", "program_comm", "task_key")
 load("@bpfsh/tool.star", "has_kprobe", "usage")
 
-_OPERATIONS = {0: "read", 1: "write", 2: "flush", 3: "discard", 5: "erase", 9: "zero", 34: "driver", 35: "driver"}
+_OPERATIONS = {
+    0: "read",
+    1: "write",
+    2: "flush",
+    3: "discard",
+    5: "erase",
+    9: "zero",
+    34: "driver",
+    35: "driver",
+}
 _MOST_BIOS = 4096
 _PF_WQ_WORKER = 0x20
 _ORIGIN = btf.struct("origin", {"pid": btf.s32, "comm": btf.string(16), "at": btf.s64})
 
 def on_block_done(tool, done, disk = None):
-    """Calls `done(io)` in a probe as each request of the tasks that `tool` chooses completes, on one disk or all.
+    """Calls `done(io)` in a probe as each request of a chosen task completes, on one disk or all.
 
-    `io` has `.pid`, `.comm`, `.disk`, `.op`, `.sector`, `.bytes`, `.failed`, `.queue_ns` and `.device_ns`.
-    A request that no task submitted, such as the kernel's own flush, has pid 0 and is seen only when all tasks are.
+    `io` has `.pid`, `.comm`, `.disk`, `.op`, `.sector`, `.bytes`, `.failed`, `.queue_ns` and
+    `.device_ns`. A request that no task submitted, such as the kernel's own flush, has pid 0 and
+    is seen only when all tasks are.
     """
     wanted = disk.removeprefix("/dev/") if disk else None
     if disk != None and catch(lambda: os.read_file("/sys/block/%s/size" % wanted))[1]:
@@ -34,7 +45,7 @@ def on_block_done(tool, done, disk = None):
         for _ in range(_MOST_BIOS):
             if not bio:
                 break
-            each = submitted.pop(cast(bio, btf.u64))
+            each = submitted.pop(address_of(bio))
             if each.at and (not at or each.at < at):
                 pid, comm, at = each.pid, each.comm, each.at
             bio = bio.bi_next
@@ -46,7 +57,14 @@ def on_block_done(tool, done, disk = None):
         if not at and ctx.arg0 in issued:  # the driver gave it back, and it has waited again
             issued[ctx.arg0].issued = now
         elif at or tool.everything and tool.running.value:
-            issued[ctx.arg0] = struct(pid = pid, comm = comm, queued = at or now, issued = now, sector = rq.__sector, bytes = rq.__data_len)
+            issued[ctx.arg0] = struct(
+                pid = pid,
+                comm = comm,
+                queued = at or now,
+                issued = now,
+                sector = rq.__sector,
+                bytes = rq.__data_len,
+            )
 
     def on_complete(ctx):
         rq, now = ctx.rq, nsecs()
@@ -75,17 +93,22 @@ def on_block_done(tool, done, disk = None):
     attach("rawtracepoint:block_getrq", on_submit)
 
 def _origin_finder(tool):
-    """Returns a function for probes that gives the origin of a bio being submitted, with `.at` 0 unless it is chosen."""
-    by_charge = tool.cgroup and not (tool.options.pid or tool.options.command) and btf.kernel["struct bio"].has("bi_blkg")
-    releasing = tool.per_task(value = _ORIGIN)  # whose bio a thread of the throttle is now submitting
+    """Returns a function for probes that gives the origin of a bio being submitted.
+
+    The origin's `.at` is 0 unless the tool chooses it.
+    """
+    only_cgroup = tool.cgroup and not (tool.options.pid or tool.options.command)
+    by_charge = only_cgroup and btf.kernel["struct bio"].has("bi_blkg")
+    releasing = tool.per_task(value = _ORIGIN)  # whose bio a throttle thread is now submitting
     unknown = maps.counter()
 
     def origin_of(bio):
-        # The io controller charges a cgroup for the buffered writes that kernel threads submit for it.
+        # The io controller charges a cgroup for the buffered writes that kernel threads submit.
         charged = by_charge and tool.running.value and _charged_to(bio, tool.cgroup)
         if not _in_throttle_thread():
             chosen = charged or tool.chosen(current.task)
-            return struct(pid = current.pid, comm = program_comm(current.task), at = nsecs() if chosen else 0)
+            at = nsecs() if chosen else 0
+            return struct(pid = current.pid, comm = program_comm(current.task), at = at)
         if not followed and tool.running.value:
             unknown.add()
         origin = releasing[task_key(current.task)]
@@ -95,7 +118,8 @@ def _origin_finder(tool):
 
     def warn_of_unknown():
         if unknown.total():
-            warn("%d requests that io.max held back have no known task; finding it needs kprobes" % unknown.total())
+            message = "%d requests that io.max held back have no known task; "
+            warn(message % unknown.total() + "finding it needs kprobes")
 
     followed = has_kprobe("__blk_throtl_bio") and has_kprobe("submit_bio_noacct_nocheck")
     if followed:
@@ -104,7 +128,7 @@ def _origin_finder(tool):
     return origin_of
 
 def _follow_held_bios(tool, origin_of, releasing):
-    """Keeps the origin of each bio that io.max holds back, for the pieces and copies that it becomes when released."""
+    """Keeps the origin of each bio that io.max holds back, for the pieces and copies made of it."""
     held = maps.hash(key = btf.u64, value = _ORIGIN, max_entries = 65536)  # by bio
     offered = tool.per_task(value = btf.u64)
 
@@ -121,7 +145,8 @@ def _follow_held_bios(tool, origin_of, releasing):
             held.pop(bio)
 
     def on_release(ctx):
-        if _in_throttle_thread() and not current.task.bio_list:  # with a list, it is a piece of the last one
+        # With a bio_list, this bio is a piece of the last one.
+        if _in_throttle_thread() and not current.task.bio_list:
             releasing[task_key(current.task)] = held.pop(ctx.arg0)
 
     attach("kprobe:submit_bio_noacct_nocheck", on_release)
@@ -132,18 +157,18 @@ def _in_throttle_thread():
     task = current.task
     if not task.flags & _PF_WQ_WORKER:
         return False
-    thread = cast(task.worker_private if hasattr(task, "worker_private") else task.set_child_tid, _pointer_to("kthread"))
-    queue = cast(thread.data, _pointer_to("worker")).current_pwq
+    private = task.worker_private if hasattr(task, "worker_private") else task.set_child_tid
+    thread = as_struct(private, "kthread")
+    queue = as_struct(thread.data, "worker").current_pwq
     return bool(queue) and queue.wq.name == "kthrotld"
-
-def _pointer_to(name):
-    return btf.pointer(btf.kernel["struct " + name])
 
 def _charged_to(bio, group):
     """Whether the io controller charges a bio to a v2 cgroup or a descendant of that."""
-    if not bio.bi_blkg or bio.bi_blkg.blkcg.css.cgroup.root.hierarchy_id:  # the ids of cgroup v1 are others
+    if not bio.bi_blkg:
         return False
     each = bio.bi_blkg.blkcg.css.cgroup
+    if each.root.hierarchy_id:  # cgroup v1 has ids of its own
+        return False
     for _ in range(each.level):
         if each.kn.id == group.id:
             return True

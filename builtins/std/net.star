@@ -1,25 +1,51 @@
 """Byte order, and TCP sockets. bpfsh runs only on little-endian machines."""
 
+load("@bpfsh/pointers.star", "address_of", "as_struct")
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start")
 load("@bpfsh/task.star", "each_process", "file_of", "program_comm")
-load("@bpfsh/tool.star", "has_kprobe")
+load("@bpfsh/tool.star", "has_kprobe", "usage")
 load("@bpfsh/uring.star", "OP", "on_accept_request", "on_request_file")
 
 _AF_INET, _AF_INET6 = 2, 10
 _SOCK_STREAM = 1
 _S_IFMT, _S_IFSOCK = 0o170000, 0o140000
 _IPPROTO_TCP, _IPPROTO_MPTCP = 6, 262
-_WRITING_CALLS = "write writev pwritev2 send sendto sendmsg sendmmsg sendfile sendfile64 splice".split()
-_WRITING_REQUESTS = [OP.WRITE, OP.WRITEV, OP.WRITE_FIXED, OP.SEND, OP.SENDMSG, OP.SEND_ZC, OP.SENDMSG_ZC, OP.SPLICE]
+_OWNER = btf.struct("owner", {"pid": btf.s32, "comm": btf.string(16)})
+_WRITING_CALLS = """
+    write writev pwritev2 send sendto sendmsg sendmmsg sendfile sendfile64 splice
+""".split()
+_WRITING_REQUESTS = [
+    OP.WRITE,
+    OP.WRITEV,
+    OP.WRITE_FIXED,
+    OP.SEND,
+    OP.SENDMSG,
+    OP.SEND_ZC,
+    OP.SENDMSG_ZC,
+    OP.SPLICE,
+]
 
-TCP_STATES = dict(enumerate(
-    "ESTABLISHED SYN_SENT SYN_RECV FIN_WAIT1 FIN_WAIT2 TIME_WAIT CLOSE CLOSE_WAIT LAST_ACK LISTEN CLOSING NEW_SYN_RECV".split(),
-    1,
-))
+TCP_STATES = {
+    1: "ESTABLISHED",
+    2: "SYN_SENT",
+    3: "SYN_RECV",
+    4: "FIN_WAIT1",
+    5: "FIN_WAIT2",
+    6: "TIME_WAIT",
+    7: "CLOSE",
+    8: "CLOSE_WAIT",
+    9: "LAST_ACK",
+    10: "LISTEN",
+    11: "CLOSING",
+    12: "NEW_SYN_RECV",
+}
 TCP = struct(**{name: number for number, name in TCP_STATES.items()})
 
+# The columns that `format_ends` fills, with their widths for `tool.events`.
+ENDS_COLUMNS = {"laddr": -15, "lport": 5, "raddr": -15, "rport": 5}
+
 def ntohs(n):
-    """Swaps 16 bits between the network's order and the machine's, either way, in a probe or the script."""
+    """Swaps 16 bits between the network's order and the machine's, in a probe or the script."""
     return (n & 0xff) << 8 | n >> 8 & 0xff
 
 def ntohl(n):
@@ -28,12 +54,17 @@ def ntohl(n):
 
 htons, htonl = ntohs, ntohl
 
-def _as(pointer, name):
-    return cast(pointer, btf.pointer(btf.kernel["struct " + name]))
+def check_ports(ports):
+    """Ends the script with a usage error unless each value of --port is a port number."""
+    for port in ports:
+        if port < 0 or port > 65535:
+            usage("--port must be from 0 to 65535")
 
 def is_tcp(sk):
-    """In a probe, whether a `struct sock` is TCP's. Other protocols share its states and tracepoints."""
-    return sk.sk_protocol == _IPPROTO_TCP and sk.sk_type == _SOCK_STREAM and sk.__sk_common.skc_family in (_AF_INET, _AF_INET6)
+    """In a probe, whether a `struct sock` is TCP's. Other protocols share its tracepoints."""
+    if sk.sk_protocol != _IPPROTO_TCP or sk.sk_type != _SOCK_STREAM:
+        return False
+    return sk.__sk_common.skc_family in (_AF_INET, _AF_INET6)
 
 def socket_of(fd):
     """In a probe, the `struct sock` behind a descriptor of the current task, or a null pointer.
@@ -44,32 +75,40 @@ def socket_of(fd):
 
 def _socket_in(file):
     if file and file.f_inode.i_mode & _S_IFMT == _S_IFSOCK and file.private_data:
-        return _first_subflow(_as(file.private_data, "socket").sk)
-    return _as(0, "sock")
+        return _first_subflow(as_struct(file.private_data, "socket").sk)
+    return as_struct(0, "sock")
 
 def _first_subflow(sk):
     if "struct mptcp_sock" in btf.kernel and sk and sk.sk_protocol == _IPPROTO_MPTCP:
-        return _as(sk, "mptcp_sock").first
+        return as_struct(sk, "mptcp_sock").first
     return sk
 
 def on_accept(tool, accepted):
-    """Calls `accepted(sk, task)` in a probe for each TCP connection that a chosen task accepts, by any means."""
+    """Calls `accepted(sk, task)` in a probe for each TCP connection that a chosen task accepts."""
 
     def report(sk, task):
         if sk and is_tcp(sk):
             accepted(sk, task)
 
+    def on_graft(ctx):
+        report(_first_subflow(ctx.sk), current.task)
+
+    def on_return(call):
+        report(socket_of(call.ret), current.task)
+
     # A return probe would miss the accept that a server was already waiting in.
     if has_kprobe("security_sock_graft"):
-        tool.attach("kprobe:security_sock_graft", lambda ctx: report(_first_subflow(ctx.sk), current.task))
+        tool.attach("kprobe:security_sock_graft", on_graft)
     else:
-        on_call_return(tool, ["accept", "accept4"], lambda call: report(socket_of(call.ret), current.task))
+        on_call_return(tool, ["accept", "accept4"], on_return)
         on_accept_request(tool, lambda file, task: report(_socket_in(file), task))
 
 def read_ends(sk):
     """In a probe, the addresses and ports of a `struct sock` or `request_sock`, to emit."""
-    common = _as(sk, "sock_common")
-    port = common.skc_num or ntohs(_as(sk, "inet_sock").inet_sport)  # the first is cleared on close
+    common = as_struct(sk, "sock_common")
+
+    # Closing a socket clears skc_num.
+    port = common.skc_num or ntohs(as_struct(sk, "inet_sock").inet_sport)
     has_ipv6 = hasattr(common, "skc_v6_daddr")
     return struct(
         ipv6 = common.skc_family == _AF_INET6,
@@ -82,7 +121,10 @@ def read_ends(sk):
     )
 
 def format_ends(ends):
-    """In the script, what `read_ends` gave as a dict. An IPv6 socket that speaks IPv4 has IPv4 addresses."""
+    """In the script, what `read_ends` gave as a dict.
+
+    An IPv6 socket that speaks IPv4 has IPv4 addresses.
+    """
     ipv6 = ends.ipv6 and not names.ip(ends.remote6).startswith("::ffff:")
     return {
         "laddr": names.ip(ends.local6 if ipv6 else ends.local4),
@@ -92,25 +134,26 @@ def format_ends(ends):
     }
 
 def socket_owners(tool, on_state = None, also_writers = False):
-    """Returns a map from a TCP socket's address to the `.pid` and `.comm` that connected, listened on or accepted it.
+    """Returns a map from a TCP socket's address to the `.pid` and `.comm` of its owner.
 
-    Most TCP events run in interrupts, where the current task is a bystander. Only the tasks that `tool` chooses
-    become owners, with `also_writers` by writing to a socket or holding it at the start too.
+    Most TCP events run in interrupts, where the current task is a bystander. A task that `tool`
+    chooses becomes an owner when it connects, listens or accepts. With `also_writers`, it also
+    does by writing to a socket, or by holding it at the start.
     `on_state(ctx, owners)` runs at each change of state.
     """
-    owners = maps.hash(key = btf.u64, value = btf.struct("owner", {"pid": btf.s32, "comm": btf.string(16)}), max_entries = 1 << 18)
+    owners = maps.hash(key = btf.u64, value = _OWNER, max_entries = 1 << 18)
 
     def claim(sk, task):
-        owners[cast(sk, btf.u64)] = struct(pid = tool.pid_of(task), comm = program_comm(task))
+        owners[address_of(sk)] = struct(pid = tool.pid_of(task), comm = program_comm(task))
 
     def claim_open(sk, task):
         claim(sk, task)
         if sk.__sk_common.skc_state == TCP.CLOSE:  # perhaps just now, on another CPU
-            owners.pop(cast(sk, btf.u64))
+            owners.pop(address_of(sk))
 
     def adopt(file, task):
         sk = _socket_in(file)
-        if sk and is_tcp(sk) and cast(sk, btf.u64) not in owners:
+        if sk and is_tcp(sk) and address_of(sk) not in owners:
             claim_open(sk, task)
 
     def adopt_all(task):
@@ -130,7 +173,7 @@ def socket_owners(tool, on_state = None, also_writers = False):
         if on_state:
             on_state(ctx, owners)
         if ctx.newstate == TCP.CLOSE:
-            owners.pop(cast(ctx.sk, btf.u64))
+            owners.pop(address_of(ctx.sk))
 
     attach("rawtracepoint:inet_sock_set_state", on_change)
     on_accept(tool, claim_open)

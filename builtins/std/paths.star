@@ -5,9 +5,10 @@ _SHORT, _PATH_MAX = 1024, 4096
 PATH = btf.struct("path", {"short": btf.string(_SHORT + 1), "cpu": btf.u32, "at": btf.u64})
 
 def path_reader():
-    """Returns `.read(pointer)`, which gives a probe a `PATH` to emit, and `.text(path)` for the script.
+    """Returns `.read(pointer)`, which gives a probe a `PATH` to emit, and `.text(path)`.
 
-    A long path waits in a map until `.text` takes it, or a probe calls `.discard(path)`.
+    A long path waits in a map until the script takes it with `.text`, or a probe calls
+    `.discard(path)`.
     """
     key = btf.struct("moment", {"cpu": btf.u32, "at": btf.u64})
     long_paths = maps.hash(key = key, value = btf.string(_PATH_MAX), max_entries = 1024)
@@ -19,7 +20,8 @@ def path_reader():
             long_paths[cpu, at] = str(pointer, _PATH_MAX - 1)
             if (cpu, at) not in long_paths:
                 at = cast(0, btf.u64)
-        return struct(short = str(pointer, _SHORT) if pointer and not at else "", cpu = cpu, at = at)
+        short = str(pointer, _SHORT) if pointer and not at else ""
+        return struct(short = short, cpu = cpu, at = at)
 
     def discard(path):
         if path.at:

@@ -8,57 +8,86 @@ STACK_FLAGS = dict(
     max_stacks = (8192, "make room for this many different stacks in an interval"),
 )
 
-_SAVERS = {
-    "svg": lambda weights, path, unit: plot.flame(weights, title = argv[0], unit = unit).save(path),
-    "pprof": lambda weights, path, unit: export.pprof(weights, path, unit = unit),
-    "folded": lambda weights, path, unit: export.folded(weights, path),
-}
-
 def stack_reporter(tool, unit):
-    """Returns `report(tick, weights, lost, whole, other_losses)`, for a dict whose keys are (name, user stack, kernel stack).
+    """Returns `report(tick, weights, lost, whole, other_losses)`, which prints and saves stacks.
 
-    `lost` counts the updates that found no room. Unless each weighs 1, `whole` is the weight of all updates since the start.
-    `other_losses` has the weight of what never became an update, by the name of its frame in a saved file.
+    The keys of `weights` are (name, user stack, kernel stack). `lost` counts the updates that
+    found no room. Unless each weighs 1, `whole` is the weight of all updates since the start.
+    `other_losses` has the weight of what never became an update, by the name of its frame in a
+    saved file.
     """
-    options, totals = tool.options, {}
-    save = _SAVERS.get((options.output or "").rpartition(".")[2])
-    if options.output != None and not save:
-        usage("--output must end in .svg, .pprof or .folded")
-    if save:  # now, and not after a long run
-        folder = options.output.rpartition("/")[0] + "/" if "/" in options.output else "."
-        if "is a directory" not in catch(lambda: os.read_file(folder))[1].message:
-            usage("--output: cannot open the folder " + folder)
+    options = tool.options
+    if options.output != None:
+        _check_output(options.output)  # now, and not after a long run
     if options.top < 0 or options.max_stacks < 1:
         usage("--top must be 0 or more, and --max-stacks 1 or more")
+    totals = {}
+
+    def save(lost, whole, other_losses):
+        """The file shows the losses too, so that its shares are of the whole."""
+        if lost:
+            lost_weight = lost if whole == None else whole - sum(totals.values())
+            totals["[lost: no room for the stack]"] = lost_weight
+        losses = {name: weight for name, weight in other_losses.items() if weight}
+        _save(totals | losses, options.output, unit)
 
     def report(tick, weights, lost, whole = None, other_losses = {}):
-        named = {}  # by function, or each instruction of a hot loop would have a row
-        for (comm, ustack, kstack), weight in weights.items():
-            key = (comm, tuple(kstack.symbols + ustack.symbols))
-            named[key] = named.get(key, 0) + weight
-        heaviest = sorted(named.items(), key = lambda item: -item[1])
-        shown = heaviest[:options.top or None]
-        rows = [{"comm": comm, unit: weight, "frames": frames} for (comm, frames), weight in shown]
-        rest = sum([weight for _, weight in heaviest[len(shown):]])
-        if rest:  # so that the lines still add up
-            rows.append({"comm": None, unit: rest, "frames": ["[%d more stacks]" % (len(heaviest) - len(shown))]})
+        rows = _heaviest_rows(weights, options.top, unit)
         if options.json or not rows:
             tool.rows(tick, rows)
         else:
             tool.heading(tick)
-            total = sum(weights.values())
-            for row in rows:
-                printf("\n%d %s (%.1f%%) %-1s\n", row[unit], unit, 100.0 * row[unit] / (total or 1), row["comm"] or "")
-                for name in row["frames"]:
-                    printf("    %-1s\n", name)
+            _print_stacks(rows, unit)
         if tick.last and lost:
-            warn("the results are incomplete: %d updates found no room for their stack; raise --max-stacks" % lost)
-        if save:
+            warn("the results are incomplete: " +
+                 "%d updates found no room for their stack; raise --max-stacks" % lost)
+        if options.output:
             for key, weight in weights.items():
                 totals[key] = totals.get(key, 0) + weight
             if tick.last:
-                if lost:  # so that the file says it too, and its shares are of the whole
-                    totals["[lost: no room for the stack]"] = lost if whole == None else whole - sum(totals.values())
-                save(totals | {name: weight for name, weight in other_losses.items() if weight}, options.output, unit)
+                save(lost, whole, other_losses)
 
     return report
+
+def _heaviest_rows(weights, top, unit):
+    """A row for each of the heaviest stacks, and one for the rest, so that the rows add up."""
+    named = {}  # by function, or each instruction of a hot loop would have a row
+    for (comm, ustack, kstack), weight in weights.items():
+        key = (comm, tuple(kstack.symbols + ustack.symbols))
+        named[key] = named.get(key, 0) + weight
+
+    heaviest = sorted(named.items(), key = lambda item: -item[1])
+    shown = heaviest[:top or None]
+    others = heaviest[len(shown):]
+    rows = [{"comm": comm, unit: weight, "frames": frames} for (comm, frames), weight in shown]
+    rest = sum([weight for _, weight in others])
+    if rest:
+        rows.append({"comm": None, unit: rest, "frames": ["[%d more stacks]" % len(others)]})
+    return rows
+
+def _print_stacks(rows, unit):
+    total = sum([row[unit] for row in rows])
+    for row in rows:
+        percent = 100.0 * row[unit] / (total or 1)
+        printf("\n%d %s (%.1f%%) %-1s\n", row[unit], unit, percent, row["comm"] or "")
+        for name in row["frames"]:
+            printf("    %-1s\n", name)
+
+def _format_of(path):
+    return path.rpartition(".")[2]
+
+def _check_output(path):
+    if _format_of(path) not in ("svg", "pprof", "folded"):
+        usage("--output must end in .svg, .pprof or .folded")
+    folder = path.rpartition("/")[0] + "/" if "/" in path else "."
+    _, error = catch(lambda: os.read_file(folder))
+    if "is a directory" not in error.message:
+        usage("--output: cannot open the folder " + folder)
+
+def _save(weights, path, unit):
+    if _format_of(path) == "svg":
+        plot.flame(weights, title = argv[0], unit = unit).save(path)
+    elif _format_of(path) == "pprof":
+        export.pprof(weights, path, unit = unit)
+    else:
+        export.folded(weights, path)

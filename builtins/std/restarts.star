@@ -1,21 +1,33 @@
 """Tells a system call that the kernel restarts after a signal from a new call.
 
-An interrupted call returns a code of the kernel's own. If a handler runs, that code and the handler's flags
-decide between a restart after the handler and EINTR. Without a handler, the call always starts again.
+An interrupted call returns a code of the kernel's own. If a handler runs, that code and the
+handler's flags decide between a restart after the handler and EINTR. Without a handler, the call
+always starts again.
 """
 
 load("@bpfsh/task.star", "task_key")
 
 _SIG_IGN = 1
 _SA_RESTART = 0x10000000
-_CODES = [-names.errno.ERESTARTSYS, -names.errno.ERESTARTNOINTR, -names.errno.ERESTARTNOHAND, -names.errno.ERESTART_RESTARTBLOCK]
+_CODES = [
+    -names.errno.ERESTARTSYS,
+    -names.errno.ERESTARTNOINTR,
+    -names.errno.ERESTARTNOHAND,
+    -names.errno.ERESTART_RESTARTBLOCK,
+]
 _MOST_NESTED = 4  # handlers in one thread, each with a call that waits for it to return
 
 def follow_restarts(tool, on_failure):
-    """Returns three functions for a tool's probes. A probe calls `on_failure(id)` for a call that ends in EINTR."""
+    """Returns `.entered`, `.interrupted` and `.left_handler`, for a tool's probes to call.
+
+    A probe calls `on_failure(id)` for a call that ends in EINTR.
+    """
     stopped = btf.struct("stopped", {"id": btf.s64, "code": btf.s64, "sp": btf.u64, "ip": btf.u64})
     due = tool.per_task(value = stopped)  # starts again, unless a handler comes first
-    behind_handlers = [tool.per_task(value = stopped, max_entries = 8192) for _ in range(_MOST_NESTED)]
+    behind_handlers = [
+        tool.per_task(value = stopped, max_entries = 8192)
+        for _ in range(_MOST_NESTED)
+    ]
 
     def interrupted(id, regs, ret):
         """As a call returns: whether its outcome is still open."""
@@ -24,7 +36,7 @@ def follow_restarts(tool, on_failure):
         return ret in _CODES
 
     def entered(id):
-        """As a call starts: the id of the call that it stands for, and whether that is a new one."""
+        """As a call starts: the id of the call that it stands for, and whether that is new."""
         call = due.pop(task_key(current.task))
         return (call.id, False) if call.code else (id, True)
 

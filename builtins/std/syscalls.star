@@ -1,6 +1,7 @@
 """System calls by name, from 64-bit and 32-bit programs alike.
 
-The kernel's tracepoints for single calls skip a 32-bit program's, so these use the two that all calls share.
+The kernel's tracepoints for single calls skip a 32-bit program's, so these use the two that all
+calls share.
 """
 
 _X86 = hasattr(names.syscall, "arch_prctl")
@@ -13,11 +14,13 @@ _X32, _COMPAT = 1 << 30, 1 << 32
 
 # x32 has the native numbers, but for these.
 _X32_CALLS = dict(enumerate("""
-    rt_sigaction rt_sigreturn ioctl readv writev recvfrom sendmsg recvmsg execve ptrace rt_sigpending
-    rt_sigtimedwait rt_sigqueueinfo sigaltstack timer_create mq_notify kexec_load waitid set_robust_list
-    get_robust_list vmsplice move_pages preadv pwritev rt_tgsigqueueinfo recvmmsg sendmmsg process_vm_readv
-    process_vm_writev setsockopt getsockopt io_setup io_submit execveat preadv2 pwritev2
+    rt_sigaction rt_sigreturn ioctl readv writev recvfrom sendmsg recvmsg execve ptrace
+    rt_sigpending rt_sigtimedwait rt_sigqueueinfo sigaltstack timer_create mq_notify kexec_load
+    waitid set_robust_list get_robust_list vmsplice move_pages preadv pwritev rt_tgsigqueueinfo
+    recvmmsg sendmmsg process_vm_readv process_vm_writev setsockopt getsockopt io_setup io_submit
+    execveat preadv2 pwritev2
 """.split(), 512))
+_X32_NUMBERS = {name: number for number, name in _X32_CALLS.items()}
 
 # What the first argument of i386's socketcall stands for.
 _SOCKET_CALLS = dict(enumerate("""
@@ -26,7 +29,7 @@ _SOCKET_CALLS = dict(enumerate("""
 """.split(), 1))
 
 def call_id(regs):
-    """In a probe, an int for the system call that the current task is making with these registers."""
+    """In a probe, an int for the system call that the current task makes with these registers."""
     return _number(regs) | (_COMPAT if _is_32_bit() else 0)
 
 def call_name(id):
@@ -38,7 +41,8 @@ def call_name(id):
         name = _X32_CALLS.get(number - _X32) or names.syscall(number - _X32)
     else:
         name = names.syscall(number)
-    return name or str(number - (number >> 31 << 32))
+    signed = number - (1 << 32) if number >= 1 << 31 else number
+    return name or str(signed)
 
 def call_ids(calls):
     """In the script, a dict from each id that these names have to its name."""
@@ -49,12 +53,12 @@ def call_ids(calls):
         if hasattr(names.syscall32, name):
             ids[getattr(names.syscall32, name) | _COMPAT] = name
         if hasattr(names.syscall, name) and _X86:
-            own = [number for number, each in _X32_CALLS.items() if each == name]
-            ids[(own[0] if own else getattr(names.syscall, name)) | _X32] = name
+            number = _X32_NUMBERS.get(name, getattr(names.syscall, name))
+            ids[number | _X32] = name
     return ids
 
 def on_call_start(tool, calls, probe):
-    """Calls `probe(call)` as a chosen task enters one of these system calls. `call.name` says which."""
+    """Calls `probe(call)` as a chosen task enters one of these calls. `call.name` says which."""
     _on_calls(tool, "rawtracepoint:sys_enter", calls, probe, lambda ctx: 0)
 
 def on_call_return(tool, calls, probe):
@@ -77,13 +81,18 @@ def pointer_at(address, index):
     return cast(address, btf.pointer(btf.u64))[index]
 
 def call_result(ctx):
-    """In a probe on sys_exit, the result. A call that seccomp answers with SIGSYS has none, and gives -ENOSYS."""
+    """In a probe on sys_exit, the result.
+
+    A call that seccomp answers with SIGSYS has none, and gives -ENOSYS.
+    """
     task = current.task
     signalled = task.pending.signal.sig[0] >> (names.signal.SIGSYS - 1) & 1
 
     # Seccomp puts back what the result's register held at the start.
-    if signalled and (ctx.ret ^ (ctx.regs.orig_ax if _X86 else ctx.regs.orig_x0)) & _LOW_HALF == 0:
-        return -names.errno.ENOSYS
+    if signalled:
+        at_start = ctx.regs.orig_ax if _X86 else ctx.regs.orig_x0
+        if (ctx.ret ^ at_start) & _LOW_HALF == 0:
+            return -names.errno.ENOSYS
     return ctx.ret
 
 def _on_calls(tool, hook, calls, probe, result):
@@ -99,7 +108,12 @@ def _on_calls(tool, hook, calls, probe, result):
             name = packed[_register(ctx.regs, 0)]
         else:
             return
-        probe(struct(name = name, regs = ctx.regs, socketcall = bool(socketcall) and id in socketcall, ret = result(ctx)))
+        probe(struct(
+            name = name,
+            regs = ctx.regs,
+            socketcall = bool(socketcall) and id in socketcall,
+            ret = result(ctx),
+        ))
 
     # This runs for every system call, so most must end at the first test.
     numbers = [id & _LOW_HALF for id in wanted | socketcall]

@@ -1,11 +1,13 @@
 """Questions for a probe to ask about any `struct task_struct`, and not only the current one."""
 
+load("@bpfsh/pointers.star", "address_of", "as_struct")
+
 _PF_IO_WORKER = 0x10
 _MOST_PROCESSES = 1 << 22
 
 def task_key(task):
-    """A key for one thread. Unlike its id, it outlasts an exec and differs between the CPUs' idle tasks."""
-    return cast(task, btf.u64)
+    """A key for one thread. Unlike its id, it outlasts an exec and tells idle tasks apart."""
+    return address_of(task)
 
 def is_idle(task):
     """Whether it is a CPU's idle task."""
@@ -18,7 +20,7 @@ def is_runnable(task):
 def program_comm(task):
     """Its name, or for one of io_uring's threads, the name of the thread that it works for."""
     if "struct io_cmd_data" in btf.kernel and task.flags & _PF_IO_WORKER and task.worker_private:
-        worker = cast(task.worker_private, btf.pointer(btf.kernel["struct io_worker"]))
+        worker = as_struct(task.worker_private, "io_worker")
         task = worker.wq.task if hasattr(worker, "wq") else worker.wqe.wq.task
     return task.group_leader.comm if task.flags & _PF_IO_WORKER else task.comm
 
@@ -26,16 +28,16 @@ def file_of(task, fd):
     """The `struct file` behind one of its descriptors, or a null pointer."""
     if task.files and fd >= 0 and fd < task.files.fdt.max_fds:
         return task.files.fdt.fd[fd]
-    return cast(0, btf.pointer(btf.kernel["struct file"]))
+    return as_struct(0, "file")
 
 def each_process(visit):
     """Calls `visit(task)` with the first thread of every process."""
-    task_struct = btf.kernel["struct task_struct"]
+    list_offset = btf.kernel["struct task_struct"].offsetof("tasks")
     first = current.task.group_leader
     task = first
     for _ in range(_MOST_PROCESSES):
         visit(task)
-        task = cast(cast(task.tasks.next, btf.u64) - task_struct.offsetof("tasks"), btf.pointer(task_struct))
+        task = as_struct(address_of(task.tasks.next) - list_offset, "task_struct")
         if task == first:
             break
 
@@ -57,7 +59,7 @@ def pid_finder():
     def look():
         own = current.task.thread_pid
         level.value = own.level
-        namespace.value = cast(own.numbers[own.level].ns, btf.u64)
+        namespace.value = address_of(own.numbers[own.level].ns)
 
     program(look, "rawtracepoint").run()
     own_level, own_namespace = level.value, namespace.value
@@ -66,14 +68,16 @@ def pid_finder():
         if own_level == 0:
             return task.tgid
         ids = task.group_leader.thread_pid
-        if ids and ids.level >= own_level and cast(ids.numbers[own_level].ns, btf.u64) == own_namespace:
+        if not ids or ids.level < own_level:
+            return 0
+        if address_of(ids.numbers[own_level].ns) == own_namespace:
             return ids.numbers[own_level].nr
         return 0
 
     return pid_of
 
 def read_argv(limit = 4096):
-    """In a probe, the current process's arguments: `.data`, cut to `limit` bytes, and their full `.size`.
+    """In a probe, the current process's arguments: `.data`, cut to `limit`, and their full `.size`.
 
     At `sched_process_exec` they are the new program's, and are in memory.
     """
@@ -83,4 +87,6 @@ def read_argv(limit = 4096):
 
 def split_argv(arguments):
     """In the script, what `read_argv` gave as a list of strings."""
-    return sprintf("%s", arguments.data).removesuffix("\0").split("\0") if arguments.data else []
+    if not arguments.data:
+        return []
+    return sprintf("%s", arguments.data).removesuffix("\0").split("\0")

@@ -1,4 +1,7 @@
-"""What the bundled tools share: their flags, their choice of tasks and their output. See docs/tools.md."""
+"""What the bundled tools share: their flags, their choice of tasks and their output.
+
+See docs/tools.md.
+"""
 
 load("@bpfsh/task.star", "pid_finder", "under_cgroup")
 
@@ -16,43 +19,36 @@ def micros(ns):
     return (ns + 500) // 1000
 
 def has_kprobe(function):
-    """Whether a kernel function can take a kprobe. Asking `kernel.has` about one lists them all, which is slow."""
+    """Whether a kernel function can take a kprobe. `kernel.has` is slower, as it lists them all."""
     return kernel.has("kprobe") and "func " + function in btf.kernel
 
 def setup(own_cgroup = False, **more_flags):
     """Parses the common flags and the tool's own, and holds the command, if any, until `.run()`.
 
-    With `own_cgroup`, the command runs in a new cgroup, and it is left to the tool to keep to `.cgroup`.
+    With `own_cgroup`, the command runs in a new cgroup, and the tool has to keep to `.cgroup`.
     """
-    options = flags(**(dict(
-        pid = (int, "trace only this process, until it ends"),
-        cgroup = (str, "trace only this cgroup and its descendants"),
-        duration = (float, "stop after this many seconds"),
-        interval = (float, "print every this many seconds"),
-        json = (False, "print one JSON object a line"),
-        command = ([], "run this, trace it and its descendants, and return its status"),
-    ) | more_flags))
-    for name in ("pid", "duration", "interval"):
-        if getattr(options, name) != None and getattr(options, name) <= 0:
-            usage("--%s must be more than 0" % name)
-    if options.pid and options.command:
-        usage("give --pid or a command, not both")
+    options = _parse_flags(more_flags)
 
-    group = _checked("--cgroup", lambda: cgroup.open(options.cgroup)) if options.cgroup != None else None
+    group, child = None, None
+    if options.cgroup != None:
+        group = _checked("--cgroup", lambda: cgroup.open(options.cgroup))
     if own_cgroup and options.command:
         group = cgroup.create("bpfsh-%d" % os.pid, parent = group)
-    child = _checked("the command", lambda: spawn(options.command, cgroup = group)) if options.command else None
+    if options.command:
+        child = _checked("the command", lambda: spawn(options.command, cgroup = group))
+
     scope = _scope(options.pid, None, None) if own_cgroup else _scope(options.pid, group, child)
     output = _output(options)
     starters, finishers = [], []
 
     def run(report = None):
-        """Traces until the end, calls `report(tick)` for each interval, and exits with the command's status."""
+        """Traces, calls `report(tick)` for each interval, and exits with the command's status."""
         scope.start()
         for starter in starters:
             starter()
         output.start()
-        for tick in every(options.interval or _FOREVER, until = child or options.pid, duration = options.duration):
+        interval = options.interval or _FOREVER
+        for tick in every(interval, until = child or options.pid, duration = options.duration):
             if tick.last:
                 scope.stop()
             output.flush()
@@ -66,7 +62,26 @@ def setup(own_cgroup = False, **more_flags):
     stages = struct(on_start = starters.append, run = run, on_finish = finishers.append)
     return scope.api + output.api + stages + struct(options = options, cgroup = group)
 
+def _parse_flags(more_flags):
+    common_flags = dict(
+        pid = (int, "trace only this process, until it ends"),
+        cgroup = (str, "trace only this cgroup and its descendants"),
+        duration = (float, "stop after this many seconds"),
+        interval = (float, "print every this many seconds"),
+        json = (False, "print one JSON object a line"),
+        command = ([], "run this, trace it and its descendants, and return its status"),
+    )
+    options = flags(**(common_flags | more_flags))
+    for name in ("pid", "duration", "interval"):
+        value = getattr(options, name)
+        if value != None and value <= 0:
+            usage("--%s must be more than 0" % name)
+    if options.pid and options.command:
+        usage("give --pid or a command, not both")
+    return options
+
 def _checked(what, fn):
+    """Returns fn(), and turns its failure into a usage error about `what`."""
     value, error = catch(fn)
     if error and error.unsupported:
         fn()  # to end with the status for that
@@ -74,14 +89,20 @@ def _checked(what, fn):
         usage("%s: %s" % (what, error.message))
     return value
 
+def _try_filter(pid, group):
+    """Attaches an empty probe, as `attach` knows what is wrong with a pid or a cgroup."""
+    attach("rawtracepoint:task_rename", lambda: None, pid = pid, cgroup = group).detach()
+
 def _scope(pid, group, child):
+    """The part of a tool that chooses tasks."""
     running = maps.var(False)  # so that all probes start together, and none sees bpfsh set up
     pid_of = pid_finder()
     task_maps = []
-    if pid or group:  # attach knows what is wrong with either
-        _checked("--pid" if pid else "--cgroup", lambda: attach("rawtracepoint:task_rename", lambda: None, pid = pid, cgroup = group).detach())
+    if pid or group:
+        _checked("--pid" if pid else "--cgroup", lambda: _try_filter(pid, group))
     if child:
-        root, descendants = child.pid, maps.hash(key = btf.s32, value = btf.bool, max_entries = _MOST_TASKS)
+        root = child.pid
+        descendants = maps.hash(key = btf.s32, value = btf.bool, max_entries = _MOST_TASKS)
 
     def in_command(task):
         return not child or task.tgid in descendants or pid_of(task) == root
@@ -98,10 +119,19 @@ def _scope(pid, group, child):
 
     def chosen(task):
         """In a probe, whether the flags choose a task, which need not be the current one."""
-        return running.value and (not pid or pid_of(task) == pid) and (not group or under_cgroup(task, group)) and in_command(task)
+        if not running.value:
+            return False
+        if pid and pid_of(task) != pid:
+            return False
+        if group and not under_cgroup(task, group):
+            return False
+        return in_command(task)
 
     def attach_chosen(hook, probe, when = lambda ctx: True):
-        """Attaches a probe that runs only while the current task is a chosen one. `when` is a cheap test that comes first."""
+        """Attaches a probe that runs only while the current task is a chosen one.
+
+        `when` is a cheap test that comes first.
+        """
 
         def guarded(ctx):
             if running.value and when(ctx) and in_command(current.task):
@@ -115,7 +145,7 @@ def _scope(pid, group, child):
         return task_maps[-1]
 
     def syscalls(calls, on_enter, on_exit):
-        """Calls `on_exit(what on_enter(ctx) returned, result)` for those of these system calls that exist.
+        """Calls `on_exit(what on_enter(ctx) returned, result)` for those of these calls that exist.
 
         Returns the `per_task` map in which the values wait.
         """
@@ -128,8 +158,8 @@ def _scope(pid, group, child):
             if bpf.get_current_task() in pending:
                 on_exit(pending.pop(bpf.get_current_task()), ctx.ret)
 
-        # With none at all, attach says why.
-        calls = [name for name in calls if kernel.has("tracepoint:syscalls:sys_enter_" + name)] or calls
+        present = [name for name in calls if kernel.has("tracepoint:syscalls:sys_enter_" + name)]
+        calls = present or calls  # With none at all, attach says why.
         attach_chosen(["tracepoint:syscalls:sys_enter_" + name for name in calls], enter)
         attach(["tracepoint:syscalls:sys_exit_" + name for name in calls], leave)
         return pending
@@ -155,6 +185,7 @@ def _scope(pid, group, child):
     ))
 
 def _output(options):
+    """The part of a tool that prints, as text or as JSON."""
     boot = time.now() - nsecs() * time.nanosecond
     headings, streams, held = [], [], []
 
@@ -162,10 +193,18 @@ def _output(options):
         printf("%s\n", json.encode(row))
 
     def printer(columns):
+        """Returns a function that prints a dict in these columns, and notes their heading."""
         columns = {"time": -12} | columns
-        layout = " ".join(["%%%ds" % (width or -1) for width in columns.values()]) + "\n"  # with a width, %s escapes newlines
+
+        # Every column gets a width, as %s then escapes newlines.
+        formats = ["%%%ds" % (width or -1) for width in columns.values()]
+        layout = " ".join(formats) + "\n"
         headings.append(sprintf(layout, *[name.upper() for name in columns]))
-        return print_json if options.json else lambda row: printf(layout, *[_cell(row[name]) for name in columns])
+
+        def print_text(row):
+            printf(layout, *[_cell(row[name]) for name in columns])
+
+        return print_json if options.json else print_text
 
     def stamp(when):
         return when.format("2006-01-02T15:04:05.000000Z07:00" if options.json else "15:04:05.000")
@@ -173,17 +212,19 @@ def _output(options):
     def lines(columns):
         """Returns a function that prints a dict as a line, at once.
 
-        `columns` has each one's width: negative to align left, and 0 for the last. JSON also has the dict's other keys.
+        `columns` has each one's width: negative to align left, and 0 for the last. JSON also has
+        the dict's other keys.
         """
         print_row = printer(columns)
         return lambda row: print_row({"time": stamp(time.now())} | row)
 
     def events(columns, describe = lambda event: {}, size = None):
-        """Returns a function for probes that sends an event's fields, by name, to be printed as a line.
+        """Returns a function for probes that sends an event's fields, by name, to be printed.
 
         `describe(event)` gives a dict of the columns that are not plain fields.
         """
-        stream, print_row = maps.stream(size = size), printer(columns)
+        stream = maps.stream(size = size)
+        print_row = printer(columns)
 
         def show(event):
             row = describe(event)
@@ -224,20 +265,22 @@ def _output(options):
                 print_json({"time": now, "seconds": tick.seconds} | row)
         else:
             heading(tick)
-            print(table([{name.upper(): value for name, value in row.items()} for row in dicts]) if dicts else "nothing")
+            print(table([_upper_keys(row) for row in dicts]) if dicts else "nothing")
 
     def histograms(tick, hist, keys, unit):
         """Drains and prints a histogram. `keys` names the parts of its key."""
         found = []
         for key, h in sorted(hist.drain().items(), key = lambda item: -item[1].count):
             if h.count:
-                found.append((dict(zip(keys, key if type(key) == "tuple" else [key])), h))
+                parts = key if type(key) == "tuple" else [key]
+                found.append((dict(zip(keys, parts)), h))
         if options.json or not found:
-            rows(tick, [labels | json.decode(json.encode(h)) | {"unit": unit} for labels, h in found])
+            rows(tick, [labels | _as_dict(h) | {"unit": unit} for labels, h in found])
             return
         heading(tick)
         for labels, h in found:
-            printf("\n%-1s\n", ", ".join(["%s %s" % label for label in labels.items()] + ["in " + unit]))
+            title = ["%s %s" % (name, value) for name, value in labels.items()]
+            printf("\n%-1s\n", ", ".join(title + ["in " + unit]))
             print(h)
 
     def start():
@@ -245,16 +288,34 @@ def _output(options):
             return
         printf("%s", "".join(headings))
         if not headings:
-            print("Tracing." if options.command or options.duration else "Tracing; Ctrl-C ends it.")
+            ends_by_itself = options.command or options.duration
+            print("Tracing." if ends_by_itself else "Tracing; Ctrl-C ends it.")
 
     def finish():
         lost = sum([stream.lost for stream, _ in streams])
         if lost:
-            warn("%d events were lost, as they came faster than they could be printed; trace fewer, with --pid or --cgroup" % lost)
+            warn("%d events were lost, as they came faster than they could be printed; " % lost +
+                 "trace fewer, with --pid or --cgroup")
 
-    return struct(start = start, finish = finish, flush = flush, api = struct(events = events, lines = lines, heading = heading, rows = rows, histograms = histograms))
+    return struct(start = start, finish = finish, flush = flush, api = struct(
+        events = events,
+        lines = lines,
+        heading = heading,
+        rows = rows,
+        histograms = histograms,
+    ))
+
+def _upper_keys(row):
+    return {name.upper(): value for name, value in row.items()}
+
+def _as_dict(histogram):
+    return json.decode(json.encode(histogram))
 
 def _cell(value):
     if type(value) == "list":
-        return " ".join([word if word and " " not in word and '"' not in word else repr(word) for word in value])
+        return " ".join([_quoted_if_needed(word) for word in value])
     return "-" if value in (None, "") else value  # so that columns can be counted
+
+def _quoted_if_needed(word):
+    is_plain = word and " " not in word and '"' not in word
+    return word if is_plain else repr(word)

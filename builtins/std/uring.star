@@ -1,6 +1,7 @@
-"""Follows io_uring's requests, wherever they run: in the submitter, in a worker or in a polling thread."""
+"""Follows io_uring's requests, whether they run in the submitter, a worker or a polling thread."""
 
 load("@bpfsh/paths.star", "PATH")
+load("@bpfsh/pointers.star", "address_of", "as_struct")
 load("@bpfsh/task.star", "file_of", "program_comm")
 load("@bpfsh/tool.star", "has_kprobe")
 
@@ -23,18 +24,21 @@ OP = struct(
 _MOST_REQUESTS = 65536
 _NO_PREALLOC = 1
 _ANY_SLOT = 0xffffffff
-_SQE_FIXED_FILE, _SQE_SKIP_SUCCESS = 1, 1 << 6  # a request's flags begin with those that it was submitted with
 _CQE_F_BUFFER, _CQE_F_MORE = 1, 2
+
+# A request's flags begin with those that it was submitted with.
+_SQE_FIXED_FILE, _SQE_SKIP_SUCCESS = 1, 1 << 6
 
 def on_path_request(tool, opcodes, paths, done):
     """Calls `done(request)` in a probe as each open or statx that a chosen task submitted ends.
 
-    `request` has `.pid`, `.comm`, `.flags`, `.ret` and a `.path` from the reader `paths`. `.slot` is where
-    in the ring's own table an open put its file, or -1.
+    `request` has `.pid`, `.comm`, `.flags`, `.ret` and a `.path` from the reader `paths`. `.slot`
+    is where in the ring's own table an open put its file, or -1.
     """
     if not _can_follow(tool, opcodes):
         return
-    pending = _pending_requests(tool, {"name": btf.u64, "path": PATH, "flags": btf.u64, "slot": btf.u32})
+    members = {"name": btf.u64, "path": PATH, "flags": btf.u64, "slot": btf.u32}
+    pending = _pending_requests(tool, members)
     by_name = _table(btf.u64, btf.u64)
     functions = set(["io_statx" if op == OP.STATX else "io_openat2" for op in opcodes])
     has_fexit = all(["func " + name in btf.kernel for name in functions]) and kernel.has("fexit")
@@ -43,40 +47,64 @@ def on_path_request(tool, opcodes, paths, done):
         if req.opcode not in opcodes or not tool.chosen(current.task):
             return
         if req.opcode == OP.STATX:
-            name, flags, slot = _filename(_as(req, "io_statx")), 0, 0
+            name, flags, slot = _filename(as_struct(req, "io_statx")), 0, 0
         else:
-            command = _as(req, "io_open")
+            command = as_struct(req, "io_open")
             name, flags, slot = _filename(command), command.how.flags, command.file_slot
-        path = paths.read(_address(name.name) if name else 0)
-        pending.add(req, current.task, name = _address(name), path = path, flags = flags, slot = slot)
+        path = paths.read(address_of(name.name) if name else 0)
+        pending.add(
+            req,
+            current.task,
+            name = address_of(name),
+            path = path,
+            flags = flags,
+            slot = slot,
+        )
         if name and not has_fexit:
-            by_name[_address(name)] = _address(req)
+            by_name[address_of(name)] = address_of(req)
 
     def finish(req, ret):
-        if _address(req) in pending.requests:
-            each = pending.requests.pop(_address(req))
+        if address_of(req) in pending.requests:
+            each = pending.requests.pop(address_of(req))
             slot = _slot(each.slot, ret) if ret >= 0 else -1
             path = struct(short = each.path.short, cpu = each.path.cpu, at = each.path.at)
-            done(struct(pid = each.pid, comm = each.comm, path = path, flags = each.flags, slot = slot, ret = ret))
+            done(struct(
+                pid = each.pid,
+                comm = each.comm,
+                path = path,
+                flags = each.flags,
+                slot = slot,
+                ret = ret,
+            ))
 
     def on_return(ctx):
         if ctx.ret != -names.errno.EAGAIN:  # or else a worker tries again
             finish(ctx.req, ctx.req.cqe.res)
 
-    # A request frees its copy of the path as it ends. On older kernels, an open has no result by then.
+    # A request frees its copy of the path as it ends. On older kernels, an open has no result yet.
     def on_free(ctx):
         if ctx.arg1 in by_name:
-            req = _as(by_name.pop(ctx.arg1), "io_kiocb")
-            if pending.requests[_address(req)].name != ctx.arg1:
+            req = as_struct(by_name.pop(ctx.arg1), "io_kiocb")
+            if pending.requests[address_of(req)].name != ctx.arg1:
                 return  # auditing kept the copy for longer than its request
-            if req.opcode == OP.STATX or _has_flag(req, "FAIL") or not _has_flag(req, "NEED_CLEANUP"):
+            if _has_result(req):
                 finish(req, req.cqe.res)
 
     def on_refusal(ctx):
         if ctx.sqe.opcode in opcodes and tool.chosen(current.task):
             path = paths.read(ctx.sqe.addr)
-            flags = _as(ctx.req, "io_open").how.flags if ctx.sqe.opcode != OP.STATX else 0
-            done(struct(pid = current.pid, comm = program_comm(current.task), path = path, flags = flags, slot = -1, ret = ctx.error))
+            flags = as_struct(ctx.req, "io_open").how.flags if ctx.sqe.opcode != OP.STATX else 0
+            done(struct(
+                pid = current.pid,
+                comm = program_comm(current.task),
+                path = path,
+                flags = flags,
+                slot = -1,
+                ret = ctx.error,
+            ))
+
+    def on_cancel(ctx):
+        finish(ctx.link, -names.errno.ECANCELED)
 
     # A completion is not traced if the program asked to skip it, or if it finds the ring full.
     if has_fexit:
@@ -85,12 +113,12 @@ def on_path_request(tool, opcodes, paths, done):
         frees = attach("rawtracepoint:kmem_cache_free", on_free)
         tool.on_finish(lambda: _dismiss_missed(frees))
     attach("rawtracepoint:io_uring_complete", lambda ctx: finish(ctx.req, _completion(ctx).res))
-    attach("rawtracepoint:io_uring_fail_link", lambda ctx: finish(ctx.link, -names.errno.ECANCELED))
+    attach("rawtracepoint:io_uring_fail_link", on_cancel)
     attach("rawtracepoint:io_uring_req_failed", on_refusal)
     pending.on_submit(on_submit)
 
 def on_accept_request(tool, accepted):
-    """Calls `accepted(file, task)` in a probe for each connection that a chosen task's ring accepts."""
+    """Calls `accepted(file, task)` in a probe for each connection a chosen task's ring accepts."""
     if not _can_follow(tool, [OP.ACCEPT]):
         return
     pending = _pending_requests(tool, {})
@@ -101,26 +129,26 @@ def on_accept_request(tool, accepted):
     def note(req):
         if req.opcode == OP.ACCEPT and tool.chosen(_submitter(req)):
             pending.add(req, _submitter(req))
-            by_tag[_address(req.ctx), req.cqe.user_data] = _address(req)
+            by_tag[address_of(req.ctx), req.cqe.user_data] = address_of(req)
 
     def tagged(ring, user_data):
-        req = _as(by_tag[ring, user_data], "io_kiocb")
-        is_live = _address(req) in pending.requests and req.cqe.user_data == user_data
-        return req if is_live else _as(0, "io_kiocb")
+        req = as_struct(by_tag[ring, user_data], "io_kiocb")
+        is_live = address_of(req) in pending.requests and req.cqe.user_data == user_data
+        return req if is_live else as_struct(0, "io_kiocb")
 
     def finish(req, ret, more):
-        if _address(req) not in pending.requests:
+        if address_of(req) not in pending.requests:
             return
         if not more:
-            pending.requests.pop(_address(req))
-            if by_tag[_address(req.ctx), req.cqe.user_data] == _address(req):
-                by_tag.pop((_address(req.ctx), req.cqe.user_data))
+            pending.requests.pop(address_of(req))
+            if by_tag[address_of(req.ctx), req.cqe.user_data] == address_of(req):
+                by_tag.pop((address_of(req.ctx), req.cqe.user_data))
         if ret >= 0:
-            slot, task = _slot(_as(req, "io_accept").file_slot, ret), _submitter(req)
+            slot, task = _slot(as_struct(req, "io_accept").file_slot, ret), _submitter(req)
             accepted(_file_in_slot(req.ctx, slot) if slot >= 0 else file_of(task, ret), task)
 
     def on_complete(ctx):
-        cqe, req = _completion(ctx), _as(ctx.req, "io_kiocb")
+        cqe, req = _completion(ctx), as_struct(ctx.req, "io_kiocb")
         if req:
             note(req)  # it may have waited in a worker since before the start
         elif cqe.flags & (_CQE_F_MORE | _CQE_F_BUFFER) == _CQE_F_MORE:
@@ -132,10 +160,16 @@ def on_accept_request(tool, accepted):
         if req and req.cqe.res == ctx.res:
             finish(req, ctx.res, False)
 
+    def on_cancel(ctx):
+        finish(ctx.link, -names.errno.ECANCELED, False)
+
+    def on_wakeup(ctx):
+        note(ctx.req)  # it may have been submitted before the start
+
     attach("rawtracepoint:io_uring_complete", on_complete)
     attach("rawtracepoint:io_uring_cqe_overflow", on_overflow)
-    attach("rawtracepoint:io_uring_fail_link", lambda ctx: finish(ctx.link, -names.errno.ECANCELED, False))
-    attach("rawtracepoint:io_uring_task_add", lambda ctx: note(ctx.req))  # wakes one from before the start
+    attach("rawtracepoint:io_uring_fail_link", on_cancel)
+    attach("rawtracepoint:io_uring_task_add", on_wakeup)
     pending.on_submit(note)
 
 def on_request_file(tool, opcodes, probe):
@@ -178,8 +212,12 @@ def _pending_requests(tool, members):
     unseen = maps.counter()
 
     def add(req, task, **fields):
-        quiet = bool(req.flags & _SQE_SKIP_SUCCESS)
-        requests[_address(req)] = struct(pid = tool.pid_of(task), comm = program_comm(task), quiet = quiet, **fields)
+        requests[address_of(req)] = struct(
+            pid = tool.pid_of(task),
+            comm = program_comm(task),
+            quiet = bool(req.flags & _SQE_SKIP_SUCCESS),
+            **fields
+        )
 
     def on_submit(probe):
         def submit(ctx):
@@ -190,7 +228,11 @@ def _pending_requests(tool, members):
 
         attach("rawtracepoint:" + _submit_event(), submit)
 
-    tool.on_finish(lambda: _warn_of(unseen.total() + len([each for each in requests.values() if each.quiet])))
+    def warn_of_unseen():
+        quiet = [request for request in requests.values() if request.quiet]
+        _warn_of(unseen.total() + len(quiet))
+
+    tool.on_finish(warn_of_unseen)
     return struct(requests = requests, add = add, on_submit = on_submit)
 
 def _can_follow(tool, opcodes):
@@ -204,25 +246,28 @@ def _can_follow(tool, opcodes):
     return followable
 
 def _submit_event():
-    return "io_uring_submit_req" if "btf_trace_io_uring_submit_req" in btf.kernel else "io_uring_submit_sqe"
+    if "btf_trace_io_uring_submit_req" in btf.kernel:
+        return "io_uring_submit_req"
+    return "io_uring_submit_sqe"
 
 def _dismiss_missed(link):
-    """It misses only what interrupts free, which is never a path. A count that has been read gives no warning."""
+    """Reads a link's count of missed runs, so that it gives no warning.
+
+    The probe misses only what interrupts free, which is never a path.
+    """
     link.detach()
     return link.missed
 
 def _warn_of(count):
     if count:
-        warn("%d io_uring requests are left out, as this kernel did not show how they ended" % count)
+        warn("%d io_uring requests are left out, " % count +
+             "as this kernel did not show how they ended")
 
 def _table(key, value):
     return maps.new("hash", key, value, max_entries = _MOST_REQUESTS, flags = _NO_PREALLOC)
 
-def _as(pointer, name):
-    return cast(pointer, btf.pointer(btf.kernel["struct " + name]))
-
-def _address(pointer):
-    return cast(pointer, btf.u64)
+def _has_result(req):
+    return req.opcode == OP.STATX or _has_flag(req, "FAIL") or not _has_flag(req, "NEED_CLEANUP")
 
 def _has_flag(req, name):
     return bool(req.flags >> btf.kernel.constant("REQ_F_%s_BIT" % name) & 1)
@@ -234,8 +279,9 @@ def _submitter(req):
     return req.tctx.task if hasattr(req, "tctx") else req.task
 
 def _completion(ctx):
-    source = ctx.cqe if hasattr(ctx, "cqe") else ctx
-    return struct(user_data = source.user_data, res = source.res, flags = source.flags if hasattr(ctx, "cqe") else ctx.cflags)
+    if hasattr(ctx, "cqe"):
+        return struct(user_data = ctx.cqe.user_data, res = ctx.cqe.res, flags = ctx.cqe.flags)
+    return struct(user_data = ctx.user_data, res = ctx.res, flags = ctx.cflags)
 
 def _slot(asked, ret):
     """A request asks for a slot by its index plus 1, and for an ordinary descriptor by 0."""
@@ -250,4 +296,4 @@ def _file_in_slot(ring, slot):
         flagged = table.data.nodes[slot].file_ptr if table.data.nodes[slot] else 0
     else:
         flagged = table.files[slot].file_ptr
-    return _as(flagged >> 3 << 3, "file")
+    return as_struct(flagged >> 3 << 3, "file")

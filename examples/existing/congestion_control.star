@@ -28,12 +28,15 @@ struct_ops("tcp_congestion_ops", {
 run(["perl", "-MIO::Socket::INET", "-e", r"""
     my ($TCP, $CONGESTION) = (6, 13);
     my $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1) or die $!;
-    my $client = IO::Socket::INET->new(PeerAddr => "127.0.0.1", PeerPort => $server->sockport) or die $!;
+    my $client = IO::Socket::INET->new(PeerAddr => "127.0.0.1", PeerPort => $server->sockport)
+        or die $!;
     setsockopt($client, $TCP, $CONGESTION, "counting_reno") or die $!;
     my $peer = $server->accept;
     for (1 .. 100) {
-        syswrite($client, "ping"); sysread($peer, my $request, 4);
-        syswrite($peer, "pong"); sysread($client, my $reply, 4);
+        syswrite($client, "ping");
+        sysread($peer, my $request, 4);
+        syswrite($peer, "pong");
+        sysread($client, my $reply, 4);
     }
 """])
 

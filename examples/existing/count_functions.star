@@ -2,7 +2,8 @@
 
 options = flags(measure = True)
 
-live = elf.open(argv[0].removesuffix("count_functions.star") + "writes.bpf.o").create()
+folder = argv[0].removesuffix("count_functions.star")
+live = elf.open(folder + "writes.bpf.o").create()
 live.maps["watched_fds"].fill("all", True)
 original = live.programs["on_write"]
 runs = maps.percpu_array(value = btf.u64, max_entries = len(original.funcs), name = "runs")
@@ -45,7 +46,8 @@ child = spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=1000", "stat
 link = attach(counted, pid = child.pid)
 child.wait()
 link.detach()
-print(table([(names[slot], total) for slot, total in runs.totals().items()], ["function", "runs"]))
+rows = [(names[slot], total) for slot, total in runs.totals().items()]
+print(table(rows, ["function", "runs"]))
 
 if options.measure:
     workload = bench.syscall("write")

@@ -1,4 +1,7 @@
-"""Lists the programs in the kernel. With --id, shows one and its maps; with --seconds too, times it."""
+"""Lists the programs in the kernel.
+
+With --id, it shows one and its maps. With --seconds too, it times that one.
+"""
 
 options = flags(id = 0, seconds = 0.0)
 
@@ -9,8 +12,10 @@ if not options.id:
 prog = kernel.program(options.id)
 print(prog.disassemble())
 
-for id in [id for summary in kernel.programs() if summary.id == prog.id for id in summary.maps]:
-    print(maps.open(id))  # by the map's own BTF
+for summary in kernel.programs():
+    if summary.id == prog.id:
+        for id in summary.maps:
+            print(maps.open(id))  # by the map's own BTF
 
 if options.seconds:
     stats = prog.stats(options.seconds)

@@ -1,17 +1,24 @@
 """Shows each check of a capability, and whether it was granted.
 
-Checks that the kernel makes only to adapt, and does not audit, are left out, except on a kernel without kprobes.
+Checks that the kernel makes only to adapt, and does not audit, are left out, except on a kernel
+without kprobes.
 """
 
 load("@bpfsh/task.star", "task_key")
 load("@bpfsh/tool.star", "setup")
 
-tool = setup(failed = (False, "show only the denials"), all = (False, "also show the checks that are not audited"))
+tool = setup(
+    failed = (False, "show only the denials"),
+    all = (False, "also show the checks that are not audited"),
+)
 
 CAP_OPT_NOAUDIT = 2
 
 def describe(event):
-    return {"capability": names.capability(event.cap) or str(event.cap), "result": "denied" if event.ret else "granted"}
+    return {
+        "capability": names.capability(event.cap) or str(event.cap),
+        "result": "denied" if event.ret else "granted",
+    }
 
 emit = tool.events({"pid": 7, "uid": 5, "comm": -15, "capability": -22, "result": 0}, describe)
 
@@ -24,10 +31,11 @@ def on_entry(ctx):
         asked[task_key(current.task)] = ctx.cap
 
 def on_return(ctx):
-    if task_key(current.task) in asked:
-        report(asked.pop(task_key(current.task)), ctx.ret)
+    thread = task_key(current.task)
+    if thread in asked:
+        report(asked.pop(thread), ctx.ret)
 
-# The tracepoint comes second, as it sees neither the audit flag nor what security modules decide.
+# Kprobes are better, as the tracepoint sees neither the audit flag nor security modules' verdicts.
 if kernel.has("kprobe") or not kernel.has("tracepoint:capability:cap_capable"):
     asked = tool.per_task(value = btf.s32)
     tool.attach("kprobe:security_capable", on_entry)

@@ -4,7 +4,7 @@ A cgroup's figures include its descendants'. --pid stands for that process's
 cgroup, and a command runs in a new one.
 """
 
-load("@bpfsh/cgroups.star", "count_cgroups")
+load("@bpfsh/cgroups.star", "count_cgroups", "interval_reader")
 load("@bpfsh/tool.star", "setup", "usage")
 
 tool = setup(
@@ -19,48 +19,54 @@ if not tool.options.events:
 def cgroup_of(pid):
     for line in os.read_file("/proc/%d/cgroup" % pid).splitlines():
         hierarchy, controllers, path = line.split(":", 2)
-        if hierarchy == "0" if cgroup.version == 2 else "perf_event" in controllers.split(","):
+        if cgroup.version == 2:
+            has_perf_events = hierarchy == "0"
+        else:
+            has_perf_events = "perf_event" in controllers.split(",")
+        if has_perf_events:
             return cgroup.open(path)
     return None
 
-top = cgroup_of(tool.options.pid) if tool.options.pid else tool.cgroup or cgroup.open("/")
-pattern = "".join(["[%s]" % char if char in "*?[" else char for char in top.path.rstrip("/").elems()])
+if tool.options.pid:
+    top = cgroup_of(tool.options.pid)
+else:
+    top = tool.cgroup or cgroup.open("/")
+top_prefix = top.path.rstrip("/")
 
-def watched():
-    return [top] + [group for depth in range(1, tool.options.depth + 1) for group in cgroup.find(pattern + "/*" * depth)]
+def escape_wildcards(path):
+    return "".join(["[%s]" % char if char in "*?[" else char for char in path.elems()])
+
+def shown_cgroups():
+    groups = [top]
+    for depth in range(1, tool.options.depth + 1):
+        groups += cgroup.find(escape_wildcards(top_prefix) + "/*" * depth)
+    return groups
 
 def is_shown(path):
-    below = path.removeprefix(top.path.rstrip("/") + "/")
-    return path == top.path or below != path and below.count("/") < tool.options.depth
+    if path == top.path:
+        return True
+    if not path.startswith(top_prefix + "/"):
+        return False
+    depth = path.removeprefix(top_prefix).count("/")
+    return depth <= tool.options.depth
 
-counters = count_cgroups(tool.options.events, watched())
+counters = count_cgroups(tool.options.events, shown_cgroups())
 counters.follow(lambda paths: [path for path in paths if is_shown(path)])
-for group in watched():  # in case one was made meanwhile
+for group in shown_cgroups():  # in case one was made meanwhile
     counters.add(group)
-before = {}
-
-def gain(path, event, now):
-    """What an event gained in this interval, scaled up if it had to share a hardware counter."""
-    if now.scaled == None:
-        return None
-    last = before.get((path, event), struct(value = 0, enabled = 0, running = 0))
-    before[path, event] = now
-    value, enabled, running = now.value - last.value, now.enabled - last.enabled, now.running - last.running
-    return value if running == enabled else value * enabled // running if running else None
+read_gains = interval_reader(counters)
 
 def report(tick):
-    rows, now = [], counters.read()
-    for key in [key for key in before if key[0] not in now]:  # removed since
-        before.pop(key)
-    for path, readings in sorted(now.items()):
-        gains = {event: gain(path, event, readings[event]) for event in tool.options.events}
-        if gains.get("cpu-clock") != None:
-            gains = {"cpu_percent": round(gains["cpu-clock"] / tick.seconds / 1e7, 1)} | gains
+    rows = []
+    for path, readings in sorted(read_gains().items()):
+        gains = {event: readings[event].scaled for event in tool.options.events}
+        cpu_ns = gains.get("cpu-clock")
+        if cpu_ns != None:
+            percent = 100 * cpu_ns / (tick.seconds * 1e9)
+            gains = {"cpu_percent": round(percent, 1)} | gains
         if path == top.path or any(gains.values()):
             rows.append({"cgroup": path} | gains)
     tool.rows(tick, rows)
 
-for path, readings in counters.read().items():  # the first interval starts here
-    for event in readings:
-        gain(path, event, readings[event])
+read_gains()  # the first interval starts here
 tool.run(report)

@@ -21,15 +21,26 @@ def cheapest(kprobe):
     return fentry if kernel.has(fentry) else kprobe
 
 def entries(name):
+    """The entry hooks that a function, a hook or a pattern stands for."""
     if ":" not in name:
         return [cheapest(hook) for hook in entries("kprobe:" + name)]
     if name.split(":")[0] not in RETURNS:
-        usage("%s has no return to time; give a function, or a kprobe:, fentry: or uprobe: hook" % name)
-    is_pattern = "*" in name or "?" in name
-    return is_pattern and kernel.hooks(name) or [name]
+        usage("%s has no return to time; " % name +
+              "give a function, or a kprobe:, fentry: or uprobe: hook")
+    if "*" in name or "?" in name:
+        return kernel.hooks(name) or [name]  # With no match, attach says why.
+    return [name]
 
-# By function, as vfs_read and kprobe:vfs_read would both add to one histogram.
-hooks = {hook.partition(":")[2]: hook for name in tool.options.args for hook in entries(name)}.values()
+def chosen_hooks():
+    """One hook for each function, as vfs_read and kprobe:vfs_read would add to one histogram."""
+    by_function = {}
+    for name in tool.options.args:
+        for hook in entries(name):
+            _, _, function = hook.partition(":")
+            by_function[function] = hook
+    return by_function.values()
+
+hooks = chosen_hooks()
 if not hooks or len(hooks) > MOST_FUNCTIONS:
     usage("name from 1 to %d functions, not %d" % (MOST_FUNCTIONS, len(hooks)))
 
@@ -37,7 +48,7 @@ latency = maps.hist(max_entries = MOST_FUNCTIONS)
 untimed = maps.counter()
 
 # Calls that share a key return last first: those of one task in the kernel, and those that a
-# tail call chains in a program. A call that never returns, as after an exception, is evicted in time.
+# tail call chains in a program. A call that never returns, as after an exception, is evicted.
 nesting = maps.lru_hash(max_entries = MOST_CALLS)
 started = maps.lru_hash(max_entries = MOST_CALLS)
 

@@ -9,15 +9,32 @@ load("@bpfsh/tool.star", "setup")
 tool = setup()
 
 SEND_SIG_PRIV = 1
-PAGE_KIB = int(os.read_file("/proc/self/smaps").partition("KernelPageSize:")[2].split(None, 1)[0])
+COLUMNS = {
+    "pid": 7,
+    "comm": -15,
+    "rss_kib": 10,
+    "score_adj": 9,
+    "trigger_pid": 11,
+    "trigger_comm": 0,
+}
 
-emit = tool.events({"pid": 7, "comm": -15, "rss_kib": 10, "score_adj": 9, "trigger_pid": 11, "trigger_comm": 0})
+def read_page_kib():
+    _, _, rest = os.read_file("/proc/self/smaps").partition("KernelPageSize:")
+    return int(rest.split(None, 1)[0])
+
+PAGE_KIB = read_page_kib()
+
+emit = tool.events(COLUMNS)
 last_killed = tool.per_task(value = btf.pointer(btf.kernel["struct task_struct"]))
 
 def resident_pages(mm):
     pages = 0
     for kind in (0, 1, 3):  # file, anonymous and shared memory
-        pages += max(0, mm.rss_stat.count[kind].counter if hasattr(mm.rss_stat, "count") else mm.rss_stat[kind].count)
+        if hasattr(mm.rss_stat, "count"):  # before Linux 6.2
+            count = mm.rss_stat.count[kind].counter
+        else:
+            count = mm.rss_stat[kind].count
+        pages += max(0, count)
     return pages
 
 # The kernel also marks tasks that are exiting anyway. A kill is a SIGKILL and then a mark.

@@ -11,27 +11,41 @@ load("@bpfsh/uring.star", "OP", "on_path_request")
 
 tool = setup(failed = (False, "show only the calls that fail"))
 
-O_CREAT, O_WRONLY, O_TRUNC = 0o100, 0o1, 0o1000
+O_CREAT, O_WRONLY, O_TRUNC, O_ACCMODE = 0o100, 0o1, 0o1000, 0o3
+ACCESS_MODES = ["r", "w", "rw", "none"]
+COLUMNS = {"pid": 7, "comm": -15, "fd": 4, "error": -8, "mode": -9, "path": 0}
 
 paths = path_reader()
+
+def mode_of(open_flags):
+    mode = ACCESS_MODES[open_flags & O_ACCMODE]
+    return mode + "+create" if open_flags & O_CREAT else mode
 
 def describe(event):
     row = {
         "fd": event.ret if event.ret >= 0 else None,
         "error": names.errno(event.ret) if event.ret < 0 else None,
-        "mode": ["r", "w", "rw", "none"][event.flags & 3] + ("+create" if event.flags & O_CREAT else ""),
+        "mode": mode_of(event.flags),
         "flags": event.flags,
         "path": paths.text(event.path),
     }
     if event.slot >= 0:
-        row |= {"fd": None if tool.options.json else "[%d]" % event.slot, "slot": event.slot}
+        row["fd"] = None if tool.options.json else "[%d]" % event.slot
+        row["slot"] = event.slot
     return row
 
-emit = tool.events({"pid": 7, "comm": -15, "fd": 4, "error": -8, "mode": -9, "path": 0}, describe, size = 16 << 20)
+emit = tool.events(COLUMNS, describe, size = 16 << 20)
 
 def report(pid, comm, path, flags, ret, slot):
     if ret < 0 or not tool.options.failed:
-        emit(pid = pid, comm = comm, path = path, flags = cast(flags, btf.u64), ret = cast(ret, btf.s32), slot = cast(slot, btf.s32))
+        emit(
+            pid = pid,
+            comm = comm,
+            path = path,
+            flags = cast(flags, btf.u64),
+            ret = cast(ret, btf.s32),
+            slot = cast(slot, btf.s32),
+        )
     else:
         paths.discard(path)
 
@@ -42,7 +56,8 @@ def path_and_flags(call):
         return argument(call, 0), cast(argument(call, 1), btf.u32)
     if call.name == "openat2":
         return argument(call, 1), cast(argument(call, 2), btf.pointer(btf.u64))[0]
-    return argument(call, 1) if call.name == "openat" else 0, cast(argument(call, 2), btf.u32)
+    path = argument(call, 1) if call.name == "openat" else 0  # open_by_handle_at has none
+    return path, cast(argument(call, 2), btf.u32)
 
 def on_return(call):
     path, flags = path_and_flags(call)

@@ -17,18 +17,27 @@ def on_wakeup(ctx):
     if tool.chosen(ctx.p) and not is_idle(ctx.p) and task_key(ctx.p) not in waiting:
         waiting[task_key(ctx.p)] = nsecs()
 
+def record(task, ns):
+    if tool.options.by_process:
+        latency[tool.pid_of(task), task.group_leader.comm].add(micros(ns))
+    else:
+        latency.add(micros(ns))
+
 def on_switch(ctx):
     now = nsecs()
-    if (ctx.preempt or is_runnable(ctx.prev)) and not is_idle(ctx.prev) and tool.chosen(ctx.prev):
+    preempted = ctx.preempt or is_runnable(ctx.prev)
+    if preempted and not is_idle(ctx.prev) and tool.chosen(ctx.prev):
         waiting[task_key(ctx.prev)] = now
     else:
         waiting.pop(task_key(ctx.prev))  # it may have been woken while it still ran
     since = waiting.pop(task_key(ctx.next))
-    if since and tool.options.by_process:
-        latency[tool.pid_of(ctx.next), ctx.next.group_leader.comm].add(micros(now - since))
-    elif since:
-        latency.add(micros(now - since))
+    if since:
+        record(ctx.next, now - since)
+
+def report(tick):
+    keys = ["pid", "comm"] if tool.options.by_process else []
+    tool.histograms(tick, latency, keys, "us")
 
 attach(["rawtracepoint:sched_wakeup", "rawtracepoint:sched_wakeup_new"], on_wakeup)
 attach("rawtracepoint:sched_switch", on_switch)
-tool.run(lambda tick: tool.histograms(tick, latency, ["pid", "comm"] if tool.options.by_process else [], "us"))
+tool.run(report)

@@ -10,6 +10,9 @@ load("@bpfsh/uring.star", "OP", "on_path_request")
 
 tool = setup(failed = (False, "show only the calls that fail"))
 
+COLUMNS = {"pid": 7, "comm": -15, "call": -10, "error": -8, "path": 0}
+
+# The calls, by which of their arguments is the path.
 PATH_FIRST = ["stat", "lstat", "statfs", "stat64", "lstat64", "statfs64", "oldstat", "oldlstat"]
 PATH_SECOND = ["newfstatat", "fstatat64", "statx"]
 
@@ -18,10 +21,11 @@ paths = path_reader()
 def describe(event):
     return {"error": names.errno(event.ret), "path": paths.text(event.path)}
 
-emit = tool.events({"pid": 7, "comm": -15, "call": -10, "error": -8, "path": 0}, describe, size = 16 << 20)
+emit = tool.events(COLUMNS, describe, size = 16 << 20)
 
 def report(pid, comm, call, path, ret):
-    if ret < 0 or (path.short != "" or path.at != 0) and not tool.options.failed:
+    has_path = path.short != "" or path.at != 0
+    if ret < 0 or (has_path and not tool.options.failed):
         emit(pid = pid, comm = comm, call = call, path = path, ret = ret)
     else:
         paths.discard(path)

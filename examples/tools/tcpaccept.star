@@ -1,14 +1,16 @@
 """Shows each TCP connection that a process accepts."""
 
-load("@bpfsh/net.star", "format_ends", "on_accept", "read_ends")
+load("@bpfsh/net.star", "ENDS_COLUMNS", "check_ports", "format_ends", "on_accept", "read_ends")
 load("@bpfsh/task.star", "program_comm")
-load("@bpfsh/tool.star", "setup", "usage")
+load("@bpfsh/tool.star", "setup")
 
 tool = setup(port = ([int], "show only these local ports"))
-if any([port < 0 or port > 65535 for port in tool.options.port]):
-    usage("--port must be from 0 to 65535")
+check_ports(tool.options.port)
 
-emit = tool.events({"pid": 7, "comm": -15, "laddr": -15, "lport": 5, "raddr": -15, "rport": 5}, lambda event: format_ends(event.ends))
+def describe(event):
+    return format_ends(event.ends)
+
+emit = tool.events({"pid": 7, "comm": -15} | ENDS_COLUMNS, describe)
 
 def report(sk, task):
     ends = read_ends(sk)

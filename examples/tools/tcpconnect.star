@@ -1,12 +1,11 @@
 """Shows each outgoing TCP connection as it is attempted."""
 
-load("@bpfsh/net.star", "TCP", "format_ends", "is_tcp", "read_ends")
+load("@bpfsh/net.star", "TCP", "check_ports", "format_ends", "is_tcp", "read_ends")
 load("@bpfsh/task.star", "program_comm")
-load("@bpfsh/tool.star", "setup", "usage")
+load("@bpfsh/tool.star", "setup")
 
 tool = setup(port = ([int], "show only these remote ports"))
-if any([port < 0 or port > 65535 for port in tool.options.port]):
-    usage("--port must be from 0 to 65535")
+check_ports(tool.options.port)
 
 def describe(event):
     row = format_ends(event.ends)

@@ -4,6 +4,7 @@ The columns are counts for the interval, and include the calls that fail once th
 A call that copies between two files, such as sendfile, is a read and a write.
 """
 
+load("@bpfsh/pointers.star", "address_of")
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start", "pointer_at")
 load("@bpfsh/task.star", "file_of", "task_key")
 load("@bpfsh/tool.star", "has_kprobe", "setup")
@@ -27,7 +28,7 @@ FUNCTIONS = {
     "kprobe:vfs_rmdir": "rmdir",
 }
 
-# Where compilers inline the VFS function, its system calls and io_uring's functions stand in for it.
+# Where compilers inline a VFS function, its system calls and io_uring's functions stand in for it.
 CALLS = {
     "read": ["readv", "preadv", "preadv2"],
     "write": ["writev", "pwritev", "pwritev2"],
@@ -40,6 +41,7 @@ REQUESTS = {
     "fsync": ["io_fsync"],
     "copy": ["io_splice"],
 }
+PATH_REQUESTS = ["io_openat2", "io_openat", "io_unlinkat", "io_renameat", "io_mkdirat"]
 AIO_COMMANDS = {0: "read", 1: "write", 2: "fsync", 3: "fsync", 7: "read", 8: "write"}
 AIO_COMMAND_OFFSET = 16
 
@@ -53,15 +55,22 @@ def report(tick):
         counts[name] = counts.get(name, 0) + counts.get("copy", 0)
     line({"seconds": round(tick.seconds, 3)} | {name: counts.get(name, 0) for name in COLUMNS})
 
-# overlayfs repeats an operation on its layers, under borrowed credentials. A kernel thread, such as nfsd,
-# borrows them for its own, and io_uring those that a request asks for.
 def count_unless_repeated(column):
+    """Leaves out what overlayfs repeats on its layers, which it does under borrowed credentials.
+
+    Kernel threads such as nfsd, and io_uring's requests, borrow credentials for their own work.
+    """
     task = current.task
-    if task.cred == task.real_cred or task.flags & PF_KTHREAD or cast(task.cred, btf.u64) == request_cred[task_key(task)]:
+    if task.cred == task.real_cred or task.flags & PF_KTHREAD:
+        hits[column] += 1
+    elif address_of(task.cred) == request_cred[task_key(task)]:
         hits[column] += 1
 
+def on_function(ctx):
+    count_unless_repeated(FUNCTIONS[current.hook])
+
 def on_path_request(ctx):
-    request_cred[task_key(current.task)] = cast(current.task.cred, btf.u64)
+    request_cred[task_key(current.task)] = address_of(current.task.cred)
 
 def on_vfs_open(ctx):
     if ctx.file.f_flags & O_PATH:  # which has no security check
@@ -84,7 +93,8 @@ def on_further_result(ctx):
 
 def on_aio_submit(call):
     for index in range(call.ret):
-        command = cast(pointer_at(argument(call, 2), index) + AIO_COMMAND_OFFSET, btf.pointer(btf.u16))[0]
+        request = pointer_at(argument(call, 2), index)
+        command = cast(request + AIO_COMMAND_OFFSET, btf.pointer(btf.u16))[0]
         if command in AIO_COMMANDS:
             hits[AIO_COMMANDS[command]] += 1
 
@@ -93,11 +103,17 @@ def attach_present(functions, probe):
     if hooks:
         tool.attach(hooks, probe)
 
-tool.attach(list(FUNCTIONS), lambda ctx: count_unless_repeated(FUNCTIONS[current.hook]))
+def all_names(by_column):
+    found = []
+    for some in by_column.values():
+        found += some
+    return found
+
+tool.attach(list(FUNCTIONS), on_function)
 tool.attach("kprobe:vfs_open", on_vfs_open)
-on_call_start(tool, [name for calls in CALLS.values() for name in calls], on_call)
+on_call_start(tool, all_names(CALLS), on_call)
 on_call_return(tool, ["io_submit"], on_aio_submit)
-on_request_start(tool, [name for functions in REQUESTS.values() for name in functions], on_request)
+on_request_start(tool, all_names(REQUESTS), on_request)
 attach_present(["io_req_post_cqe"], on_further_result)
-attach_present(["io_openat2", "io_openat", "io_unlinkat", "io_renameat", "io_mkdirat"], on_path_request)
+attach_present(PATH_REQUESTS, on_path_request)
 tool.run(report)

@@ -5,14 +5,18 @@
 """
 
 shop = argv[1] if len(argv) > 1 else "./shop"
-sold, totals = maps.counter(), maps.stats()
+sold = maps.counter()
+totals = maps.stats()
 
 def on_sell(ctx):
     sold[ctx.order.item] += ctx.count
 
+def on_return(ctx):
+    totals.add(ctx.ret)
+
 child = spawn([shop])
 attach("uprobe:%s:sell" % shop, on_sell, pid = child.pid)
-attach("uretprobe:%s:sell" % shop, lambda ctx: totals.add(ctx.ret), pid = child.pid)
+attach("uretprobe:%s:sell" % shop, on_return, pid = child.pid)
 child.wait()
 
 print(table(sorted(sold.items()), columns = ["item", "sold"]))
