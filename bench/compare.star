@@ -1,4 +1,4 @@
-"""Checks bench.compare itself: what its loop costs, and how often it finds an effect where there is none."""
+"""Checks bench.compare: what its loop costs, and how often it finds an effect that is not there."""
 
 load("common.star", "describe_machine", "interleave", "target")
 
@@ -16,15 +16,33 @@ def our_loop():
     return workload.run(CALLS)
 
 def c_loop():
-    return float(run([options.c_loop, CALLS], cpu = kernel.cpus[-1], capture = True).stdout.strip())
+    child = run([options.c_loop, CALLS], cpu = kernel.cpus[-1], capture = True)
+    return float(child.stdout.strip())
 
-print(table([target("getuid in a loop, ns; C", at_most = 1.02, *interleave(51, our_loop, c_loop))]))
+def nothing():
+    pass
 
-def false_alarms(name, runs, others):
-    alarms = [bench.compare(workload, {"nothing": lambda: None} | others)["nothing"].significant for _ in range(runs)]
-    return {"nothing against nothing": name, "runs": runs, "significant": len([a for a in alarms if a]), "1 in 20 would be": runs / 20}
+def tracepoint():
+    """Attaching and detaching patch the kernel and idle the CPU, which the next turn might feel."""
+    return attach("tracepoint:syscalls:sys_enter_getuid", lambda ctx: None, pid = workload.pid)
 
-# Attaching and detaching a tracepoint patches the kernel and idles the CPU, which the next turn might feel.
-tracepoint = {"tracepoint": lambda: attach("tracepoint:syscalls:sys_enter_getuid", lambda ctx: None, pid = workload.pid)}
+def false_alarms(name, runs, other_variants):
+    alarms = 0
+    for _ in range(runs):
+        result = bench.compare(workload, {"nothing": nothing} | other_variants)
+        if result["nothing"].significant:
+            alarms += 1
+    return {
+        "nothing against nothing": name,
+        "runs": runs,
+        "significant": alarms,
+        "1 in 20 would be": runs / 20,
+    }
+
+ours, peer = interleave(51, our_loop, c_loop)
+print(table([target("getuid in a loop, ns; C", ours, peer, at_most = 1.02)]))
 print()
-print(table([false_alarms("alone", options.runs, {}), false_alarms("beside a tracepoint", options.disturbed, tracepoint)]))
+print(table([
+    false_alarms("alone", options.runs, {}),
+    false_alarms("beside a tracepoint", options.disturbed, {"tracepoint": tracepoint}),
+]))

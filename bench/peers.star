@@ -1,55 +1,90 @@
 """The whole tool beside bpftrace and bpftool. Run it with `make bench-peers`."""
 
-load("common.star", "ATTACHED", "describe_machine", "interleave", "interrupt", "output", "seconds", "start_tracer", "target")
+load("common.star", "ATTACHED", "describe_machine", "interrupt", "output", "start_tracer")
+load("common.star", "interleave", "milliseconds", "seconds", "target")
 
-options = flags(args = ([], "the parts to run: start, count, size, read, events, fill; all by default"))
+options = flags(
+    args = ([], "the parts to run: start, count, size, read, events, fill; all by default"),
+)
 BPFSH = output("readlink", "/proc/%d/exe" % os.pid)
 SCRATCH = os.getenv("SCRATCH")
 MIB = 1 << 20
 
-def quietly(argv):
-    return lambda: run(argv, capture = True)
+def run_ms(argv):
+    return milliseconds(lambda: run(argv, capture = True))
 
 def start():
-    ms = lambda argv: lambda: 1000 * seconds(quietly(argv))
-    pairs = interleave(21, ms([BPFSH, "-e", "pass"]), ms(["bpftrace", "-e", "BEGIN { exit(); }"]))
-    return [target("start and exit, ms; bpftrace", at_most = 1 / 20, *pairs)]
+    ours, peer = interleave(
+        21,
+        lambda: run_ms([BPFSH, "-e", "pass"]),
+        lambda: run_ms(["bpftrace", "-e", "BEGIN { exit(); }"]),
+    )
+    return [target("start and exit, ms; bpftrace", ours, peer, at_most = 1 / 20)]
 
 def usage(argv, expect = ""):
-    """Returns a command's CPU milliseconds, with its children's, and its peak memory in MiB."""
+    """Returns a command's `.cpu_ms`, with its children's, and its `.peak_mib` of memory."""
     group = cgroup.create("bpfsh-bench-%d" % os.pid)
     child = run(["time", "-f", "%M"] + argv, cgroup = group, capture = True)
     assert.contains(child.stdout, expect)
-    cpu = group.cpu_ns() / 1e6
+    cpu_ms = group.cpu_ns() / 1e6
     group.remove()
-    return cpu, int(child.stderr.split()[-1]) / 1024
+    return struct(cpu_ms = cpu_ms, peak_mib = int(child.stderr.split()[-1]) / 1024)
+
+COUNT_SCRIPT = """
+n = maps.counter()
+child = spawn(%r)
+attach(%r, lambda ctx: n.add(1), pid = child.pid)
+child.wait()
+print(n.total())
+"""
 
 def count():
-    hook, command = "tracepoint:syscalls:sys_enter_write", "/bin/dd if=/dev/zero of=/dev/null count=1000 status=none"
-    script = "n = maps.counter(); child = spawn(%r); attach(%r, lambda ctx: n.add(1), pid = child.pid); child.wait(); print(n.total())"
+    hook = "tracepoint:syscalls:sys_enter_write"
+    command = "/bin/dd if=/dev/zero of=/dev/null count=1000 status=none"
+    our_script = COUNT_SCRIPT % (command.split(), hook)
+    peer_script = hook + " /pid == cpid/ { @ = count(); }"
     ours, peer = interleave(
         11,
-        lambda: usage([BPFSH, "-e", script % (command.split(), hook)], "1000"),
-        lambda: usage(["bpftrace", "-e", hook + " /pid == cpid/ { @ = count(); }", "-c", command], "@: 100"),
+        lambda: usage([BPFSH, "-e", our_script], "1000"),
+        lambda: usage(["bpftrace", "-e", peer_script, "-c", command], "@: 100"),
     )
-    names = ["count of a command, CPU ms; bpftrace", "count of a command, peak MiB; bpftrace"]
-    return [target(name, [u[i] for u in ours], [u[i] for u in peer], at_most = 1 / 3) for i, name in enumerate(names)]
+
+    rows = []
+    for field, unit in {"cpu_ms": "CPU ms", "peak_mib": "peak MiB"}.items():
+        rows.append(target(
+            "count of a command, %s; bpftrace" % unit,
+            [getattr(used, field) for used in ours],
+            [getattr(used, field) for used in peer],
+            at_most = 1 / 3,
+        ))
+    return rows
+
+def size_mib(files):
+    sizes = output("stat", "-L", "-c", "%s", *files).split()
+    return sum([int(size) for size in sizes]) / MIB
 
 def size():
     bpftrace = output("sh", "-c", "command -v bpftrace")
     libraries = [word for word in output("ldd", bpftrace).split() if word.startswith("/")]
-    mib = lambda files: sum([int(n) for n in output("stat", "-L", "-c", "%s", *files).split()]) / MIB
-    return [target("installed size, MiB; bpftrace", [mib([BPFSH])], [mib([bpftrace] + libraries)], at_most = 0.1)]
+    ours = size_mib([BPFSH])
+    peer = size_mib([bpftrace] + libraries)
+    return [target("installed size, MiB; bpftrace", [ours], [peer], at_most = 0.1)]
 
 def read():
     entries = 1000000
-    m = maps.hash(key = btf.u64, value = btf.u64, max_entries = entries)
+    numbers = maps.hash(key = btf.u64, value = btf.u64, max_entries = entries)
     for key in range(entries):
-        m[key] = key
-    dump = quietly(["sh", "-c", "exec bpftool map dump id %d >/dev/null" % m.id])
-    pairs = interleave(3, lambda: seconds(lambda: assert.eq(len(m.items()), entries)), lambda: seconds(dump))
-    m.close()
-    return [target("read a million entries, s; bpftool", at_most = 1 / 5, *pairs)]
+        numbers[key] = key
+
+    def read_items():
+        assert.eq(len(numbers.items()), entries)
+
+    def dump():
+        run(["sh", "-c", "exec bpftool map dump id %d >/dev/null" % numbers.id], capture = True)
+
+    ours, peer = interleave(3, lambda: seconds(read_items), lambda: seconds(dump))
+    numbers.close()
+    return [target("read a million entries, s; bpftool", ours, peer, at_most = 1 / 5)]
 
 EVENT_SCRIPT = """
 events, seen = maps.stream(size = 4 << 20), [0]
@@ -64,16 +99,21 @@ print(seen[0])
 """
 
 def offer(workload, tracer, rate):
-    """Makes events for 1.5 s at a rate, or flat out for None. Returns the rates that were made and delivered."""
+    """Makes events for 1.5 s at a rate, or flat out for None.
+
+    Returns the rates that were made and delivered.
+    """
+    batch = 20000
     log = SCRATCH + "/events.log"
-    child = start_tracer(tracer.argv, log, env = {"BPFTRACE_PERF_RB_PAGES": "1024"})  # 4 MiB for each tool
+    buffer_size = {"BPFTRACE_PERF_RB_PAGES": "1024"}  # 4 MiB for each tool
+    child = start_tracer(tracer.argv, log, env = buffer_size)
     begin, made, spent = time.now(), 0, 0
     while spent < 1.5:
-        due = min(int(rate * spent) - made, 20000) if rate else 20000
+        due = min(int(rate * spent) - made, batch) if rate else batch
         if due > 0:
             workload.run(due)
             made += due
-        if due < 20000:
+        if due < batch:
             sleep(0.002)
         spent = (time.now() - begin).nanoseconds / 1e9
     sleep(0.1)
@@ -81,39 +121,69 @@ def offer(workload, tracer, rate):
     return made / spent, tracer.delivered(log) / spent
 
 def lossless_rate(workload, tracer):
-    """Lowers the rate from flat out until every event arrives, and returns it in millions a second."""
+    """Lowers the rate from flat out until every event arrives. Returns millions a second."""
     made, delivered = offer(workload, tracer, None)
     while delivered < made:
         assert.gt(delivered, 0)
         made, delivered = offer(workload, tracer, 0.95 * delivered)
     return made / 1e6
 
+PEER_EVENT_SCRIPT = """
+tracepoint:syscalls:sys_enter_getuid /pid == %d/ { printf("%%llu\\n", nsecs); }
+"""
+
 def events():
     workload = bench.syscall("getuid")
-    ours = struct(argv = [BPFSH, "-e", EVENT_SCRIPT % (workload.pid, ATTACHED)], delivered = lambda log: int(output("grep", "-x", "[0-9]*", log)))
-    peer = struct(
-        argv = ["bpftrace", "-e", 'tracepoint:syscalls:sys_enter_getuid /pid == %d/ { printf("%%llu\\n", nsecs); }' % workload.pid],
+    bpfsh = struct(
+        argv = [BPFSH, "-e", EVENT_SCRIPT % (workload.pid, ATTACHED)],
+        delivered = lambda log: int(output("grep", "-x", "[0-9]*", log)),
+    )
+    bpftrace = struct(
+        argv = ["bpftrace", "-e", PEER_EVENT_SCRIPT % workload.pid],
         delivered = lambda log: int(output("grep", "-cx", "[0-9][0-9]*", log)),
     )
-    pairs = interleave(3, lambda: lossless_rate(workload, ours), lambda: lossless_rate(workload, peer))
-    return [target("lossless events, million/s; bpftrace", at_least = 3, *pairs)]
+    ours, peer = interleave(
+        3,
+        lambda: lossless_rate(workload, bpfsh),
+        lambda: lossless_rate(workload, bpftrace),
+    )
+    return [target("lossless events, million/s; bpftrace", ours, peer, at_least = 3)]
+
+def peak_mib_to_fill(slots):
+    script = 'maps.array(value = btf.u32, max_entries = %d).fill("all", 1)' % slots
+    return usage([BPFSH, "-e", script]).peak_mib
 
 def fill():
     slots = 300000
-    m = maps.array(value = btf.u32, max_entries = slots)
+    array = maps.array(value = btf.u32, max_entries = slots)
+
+    def fill_all():
+        array.fill("all", 1)
 
     def update_each():
         for slot in range(slots):
-            m[slot] = 1
+            array[slot] = 1
 
-    times = interleave(11, lambda: 1000 * seconds(lambda: m.fill("all", 1)), lambda: 1000 * seconds(update_each))
-    peak = lambda n: lambda: usage([BPFSH, "-e", 'maps.array(value = btf.u32, max_entries = %d).fill("all", 1)' % n])[1]
+    filled, updated = interleave(
+        11,
+        lambda: milliseconds(fill_all),
+        lambda: milliseconds(update_each),
+    )
+    large, small = interleave(
+        3,
+        lambda: peak_mib_to_fill(10 * slots),
+        lambda: peak_mib_to_fill(slots),
+    )
     return [
-        target("fill 300,000 slots, ms; an update each", at_most = 1 / 5, *times),
-        target("fill 3,000,000, peak MiB; 300,000", at_most = 1.1, *interleave(3, peak(10 * slots), peak(slots))),
+        target("fill 300,000 slots, ms; an update each", filled, updated, at_most = 1 / 5),
+        target("fill 3,000,000, peak MiB; 300,000", large, small, at_most = 1.1),
     ]
 
 # A large heap slows whatever follows it, so read comes last.
 PARTS = {"start": start, "count": count, "size": size, "events": events, "fill": fill, "read": read}
+
 describe_machine("bpftrace", "bpftool")
-print(table([row for name in options.args or PARTS for row in PARTS[name]()]))
+rows = []
+for name in options.args or PARTS:
+    rows += PARTS[name]()
+print(table(rows))

@@ -1,31 +1,63 @@
-"""Compiled probes beside clang -O2 and bpftrace, on one hook and one workload. Run it with `make bench-probes`."""
+"""Compiled probes beside clang -O2 and bpftrace, on one hook and one workload.
 
-load("common.star", "describe_machine", "interleave", "interrupt", "output", "seconds", "start_tracer", "target")
+Run it with `make bench-probes`.
+"""
+
+load("common.star", "describe_machine", "interrupt", "output", "start_tracer")
+load("common.star", "interleave", "milliseconds", "target")
 
 options = flags(rounds = (20, "turns for each probe"))
 HOOK = "tracepoint:syscalls:sys_enter_getuid"
 SCRATCH = os.getenv("SCRATCH")
+HEADERS = "/usr/include/%s-linux-gnu" % output("uname", "-m")
+
 workload = bench.syscall("getuid")
-counts, by_comm, times = maps.counter(), maps.counter(), maps.hist()
+counts = maps.counter()
+by_comm = maps.counter()
+times = maps.hist()
+
+def count(ctx):
+    counts.add(1)
 
 def keyed_count(ctx):
     by_comm[current.comm] += 1
 
-# For each: our probe, what it has counted, the macro for probes.bpf.c, and bpftrace's action.
-PROBES = {
-    "count": (lambda ctx: counts.add(1), counts.total, "COUNT", "@ = count();"),
-    "keyed count": (keyed_count, by_comm.total, "KEYED", "@[comm] = count();"),
-    "histogram": (lambda ctx: times.add(nsecs() & 0xffff), lambda: times.total().count, "HIST", "@ = hist(nsecs & 0xffff);"),
+def histogram(ctx):
+    times.add(nsecs() & 0xffff)
+
+# Each case has our probe, what it has counted, the macro for probes.bpf.c, and bpftrace's action.
+CASES = {
+    "count": struct(
+        probe = count,
+        counted = counts.total,
+        macro = "COUNT",
+        action = "@ = count();",
+    ),
+    "keyed count": struct(
+        probe = keyed_count,
+        counted = by_comm.total,
+        macro = "KEYED",
+        action = "@[comm] = count();",
+    ),
+    "histogram": struct(
+        probe = histogram,
+        counted = lambda: times.total().count,
+        macro = "HIST",
+        action = "@ = hist(nsecs & 0xffff);",
+    ),
 }
 
 def clang(macro):
     """Compiles and loads one probe of probes.bpf.c."""
     path = "%s/%s.o" % (SCRATCH, macro)
-    run(["clang", "-O2", "-g", "-target", "bpf", "-I" + HEADERS, "-D" + macro, "-DPID=%d" % workload.pid, "-c", "bench/probes.bpf.c", "-o", path])
+    compiler = ["clang", "-O2", "-g", "-target", "bpf", "-I" + HEADERS]
+    defines = ["-D" + macro, "-DPID=%d" % workload.pid]
+    run(compiler + defines + ["-c", "bench/probes.bpf.c", "-o", path])
     return elf.open(path).create()
 
 def bpftrace(action):
-    return start_tracer(["bpftrace", "-e", "%s /pid == %d/ { %s }" % (HOOK, workload.pid, action)], SCRATCH + "/bpftrace.log")
+    script = "%s /pid == %d/ { %s }" % (HOOK, workload.pid, action)
+    return start_tracer(["bpftrace", "-e", script], SCRATCH + "/bpftrace.log")
 
 def check_that_bpftrace_sees_the_workload():
     tracer = bpftrace("@ = count();")
@@ -33,36 +65,59 @@ def check_that_bpftrace_sees_the_workload():
     interrupt(tracer)
     assert.contains(os.read_file(SCRATCH + "/bpftrace.log"), "@: 1234")
 
+def variants_of(name, case, compiled):
+    return {
+        name + ", bpfsh": lambda: attach(HOOK, case.probe, pid = workload.pid),
+        name + ", clang": lambda: attach(compiled.programs["probe"]),
+        name + ", bpftrace": lambda: bpftrace(case.action),
+    }
+
+def counted_by_clang(case, compiled):
+    cell = compiled.maps["cells"].totals().values()[0]
+    return cell.count if case.macro == "HIST" else cell
+
 def run_times():
     variants, objects = {}, {}
-    for name, (probe, _, macro, action) in PROBES.items():
-        objects[name] = clang(macro)
-        variants[name + ", bpfsh"] = lambda probe = probe: attach(HOOK, probe, pid = workload.pid)
-        variants[name + ", clang"] = lambda name = name: attach(objects[name].programs["probe"])
-        variants[name + ", bpftrace"] = lambda action = action: bpftrace(action)
+    for name, case in CASES.items():
+        objects[name] = clang(case.macro)
+        variants |= variants_of(name, case, objects[name])
     result = bench.compare(workload, variants, rounds = options.rounds)
     print(result)
+
     rows = []
-    for name, (_, counted, macro, _) in PROBES.items():
-        ours, theirs = result[name + ", bpfsh"], result[name + ", clang"]
-        assert.eq(counted(), ours.calls)
-        cell = objects[name].maps["cells"].totals().values()[0]
-        assert.eq(cell.count if macro == "HIST" else cell, theirs.calls)
-        rows.append(target(name + ", ns a call; clang", ours.samples, theirs.samples, at_most = 1.05))
-        rows.append(target(name + ", ns a call; bpftrace", ours.samples, result[name + ", bpftrace"].samples, at_most = 1))
+    for name, case in CASES.items():
+        ours = result[name + ", bpfsh"]
+        assert.eq(case.counted(), ours.calls)
+        assert.eq(counted_by_clang(case, objects[name]), result[name + ", clang"].calls)
+        for peer, limit in {"clang": 1.05, "bpftrace": 1}.items():
+            theirs = result[name + ", " + peer]
+            measure = "%s, ns a call; %s" % (name, peer)
+            rows.append(target(measure, ours.samples, theirs.samples, at_most = limit))
     return rows
 
 def compile_time():
-    def ours():
-        fresh = maps.hist()
-        program(lambda ctx: fresh.add(nsecs() & 0xffff) if current.pid == pid else None, HOOK)
-
     pid = workload.pid
-    btf.kernel["task_struct"]
-    ms = lambda fn: lambda: 1000 * seconds(fn)
-    return target("compile and load, ms; clang", at_most = 0.1, *interleave(21, ms(ours), ms(lambda: clang("HIST"))))
+    btf.kernel["task_struct"]  # so that reading the kernel's types is not timed
 
-HEADERS = "/usr/include/%s-linux-gnu" % output("uname", "-m")
+    def compile_ours():
+        fresh = maps.hist()
+
+        def probe(ctx):
+            if current.pid == pid:
+                fresh.add(nsecs() & 0xffff)
+
+        program(probe, HOOK)
+
+    def compile_with_clang():
+        clang("HIST")
+
+    ours, peer = interleave(
+        21,
+        lambda: milliseconds(compile_ours),
+        lambda: milliseconds(compile_with_clang),
+    )
+    return target("compile and load, ms; clang", ours, peer, at_most = 0.1)
+
 describe_machine("clang", "bpftrace")
 check_that_bpftrace_sees_the_workload()
 rows = run_times() + [compile_time()]
