@@ -85,10 +85,10 @@ func (l *lister) fields(op any) string {
 // result names a scalar or a blob where it is assigned, with its type.
 func (l *lister) result(v any) string {
 	if b, ok := v.(*blob); ok {
-		return l.operand(b) + ": " + b.blobShape.String()
+		return l.operand(b) + ": " + b.String()
 	}
 	s := v.(*scalar)
-	return l.names.Of("v", s) + ": " + s.scalarType.String()
+	return l.names.Of("v", s) + ": " + s.String()
 }
 
 func (l *lister) operand(v any) string {
