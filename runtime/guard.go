@@ -21,6 +21,7 @@ type guard func(starlark.Value) (starlark.Value, error)
 const (
 	operandGuard   = hidden + "operand"
 	scaledGuard    = hidden + "scaled"
+	addendGuard    = hidden + "addend"
 	printableGuard = hidden + "printable"
 	keyGuard       = hidden + "key"
 	indexGuard     = hidden + "index"
@@ -30,6 +31,7 @@ const (
 var guards = map[string]guard{
 	operandGuard:   func(x starlark.Value) (starlark.Value, error) { return operand{x}, nil },
 	scaledGuard:    scaledOperand,
+	addendGuard:    func(x starlark.Value) (starlark.Value, error) { return x, bounded.CheckAddend(x) },
 	printableGuard: func(x starlark.Value) (starlark.Value, error) { return x, render.CheckPrintable(x) },
 	keyGuard:       func(x starlark.Value) (starlark.Value, error) { return x, render.CheckHashable(x) },
 	indexGuard:     checkIndex,
@@ -83,7 +85,7 @@ func insertGuards(file *syntax.File) (undo func()) {
 	var sites []site
 	var covered syntax.Node // a method whose call is guarded, which comes just before it in the walk
 	syntax.Walk(file, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok && passesKey(call) {
+		if call, ok := node.(*syntax.CallExpr); ok && bounded.TakesKey(methodOf(call)) {
 			// For calls as common as d.get(k), this costs less than a stand-in for d.
 			if covered = call.Fn; mayBeTuple(call.Args[0]) {
 				sites = append(sites, site{&call.Args[0], keyGuard, call.Lparen})
@@ -103,19 +105,21 @@ func insertGuards(file *syntax.File) (undo func()) {
 	}
 }
 
-// passesKey reports whether call gives a method such as get a plain first argument.
-func passesKey(call *syntax.CallExpr) bool {
+// methodOf names the method that call gives a plain first argument, if it does.
+func methodOf(call *syntax.CallExpr) string {
 	method, ok := call.Fn.(*syntax.DotExpr)
-	if !ok || len(call.Args) == 0 || !bounded.TakesKey(method.Name.Name) {
-		return false
+	if !ok || len(call.Args) == 0 {
+		return ""
 	}
 	switch first := call.Args[0].(type) {
 	case *syntax.UnaryExpr: // as *args is
-		return false
+		return ""
 	case *syntax.BinaryExpr:
-		return first.Op != syntax.EQ
+		if first.Op == syntax.EQ {
+			return ""
+		}
 	}
-	return true
+	return method.Name.Name
 }
 
 // guardFor returns the operand of node that needs a guard, if one does.
@@ -127,15 +131,25 @@ func guardFor(node syntax.Node) (slot *syntax.Expr, guard string, pos syntax.Pos
 			return &node.X, scaledGuard, node.OpPos
 		case node.Op == syntax.STAR, node.Op == syntax.PERCENT && !isScalar(node.Y):
 			return &node.X, operandGuard, node.OpPos
+		case node.Op == syntax.PLUS && mayBeLong(node.Y):
+			return &node.Y, addendGuard, node.OpPos
 		case (node.Op == syntax.IN || node.Op == syntax.NOT_IN) && mayBeTuple(node.X):
 			return &node.X, keyGuard, node.OpPos
 		}
 	case *syntax.AssignStmt:
 		switch node.Op {
+		case syntax.PLUS_EQ:
+			if mayBeLong(node.RHS) {
+				return &node.RHS, addendGuard, node.OpPos
+			}
 		case syntax.STAR_EQ:
 			return &node.RHS, operandGuard, node.OpPos
 		case syntax.PERCENT_EQ: // a string would format a stand-in
 			return &node.RHS, printableGuard, node.OpPos
+		}
+	case *syntax.CallExpr:
+		if methodOf(node) == "extend" && mayBeLong(node.Args[0]) {
+			return &node.Args[0], addendGuard, node.Lparen
 		}
 	case *syntax.IndexExpr:
 		if mayBeTuple(node.Y) {
@@ -160,6 +174,12 @@ func isScalar(expr syntax.Expr) bool {
 		return true
 	}
 	return false
+}
+
+// mayBeLong reports whether expr may give a sequence that the source does not spell out.
+func mayBeLong(expr syntax.Expr) bool {
+	_, spelled := expr.(*syntax.ListExpr)
+	return !spelled && !isScalar(expr)
 }
 
 func isNumber(expr syntax.Expr) bool {

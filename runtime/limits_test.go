@@ -49,11 +49,13 @@ deep, wide, d, s, n, big = (), (), {}, set(), 1 << 28, "x" * (1 << 20)
 for _ in range(20000): deep = (deep,)
 for _ in range(100): wide = (wide, wide)
 many, commas = [big] * 100, "," * (4 << 20)
+half, slots = big * 33, [0] * (33 << 16)
 def in_place(x, n): x *= n
 def format_in_place(x, y): x %= y`)
 	for want, steps := range map[string][]string{
 		"limit of 64 MiB": {
 			"many * n", "n * many", "big * n", "n * bytes(big)", "deep * n", "in_place(many, n)", "in_place(n, big)", "many *= n",
+			"half + half", "half += half", "slots + slots", "slots += slots", "slots.extend(slots)",
 			"''.join(many)", "big.join(['a'] * 100)", "big.replace('x', big)", "big.replace('', big, 100)", "commas.split(',')",
 			"getattr('', 'join')(many)", "join = ''.join; join(many)", "list((commas * 2).elems())", "list(bytes(commas * 2).elems())", "zip(*[[0] * 10000] * 10000)",
 			"str(many)", "print(*many)", "'%s' % many", "('%(a)s' * 100) % {'a': big}", "('{0}' * 100).format(big)",
@@ -77,14 +79,15 @@ def format_in_place(x, y): x %= y`)
 func TestGuardsChangeNoResult(t *testing.T) {
 	f := newFixture(t)
 	for code, want := range map[string]string{
-		"[0] * 2, 2 * (1,), 'a' * -1, [[1] * 2] * 2":                                         `([0, 0], (1, 1), "", [[1, 1], [1, 1]])`,
-		"l = [1]\nl.append({2: l})\nstr(l)":                                                  `"[1, {2: [...]}]"`,
-		"l, n = [1], 2\nl *= n\nn *= 'a'\nn += '%d'\nn %= 7\nl, n, 7 % len(l), 1.5 * len(l)": `([1, 1], "aa7", 1, 3.0)`,
-		"d = {(1, 2): 3}\nd[1, 2] += 1\nd.get((1, 2)), str(d.get), (1, [2]) in d":            `(4, "<built-in method get of dict value>", False)`,
-		"zip(range(1 << 60), [7])":                                                           "[(0, 7)]",
-		"range(9)[::2] == range(0, 9, 2), range(3)[-1], range(1)":                            "(True, 2, range(1))",
-		"[n in range(0, 1 << 41, 2) for n in (1 << 40, 3, -2, 1 << 41)]":                     "[True, False, False, False]",
-		"[n in range(9, 0, -3) for n in (9, 3, 0, 12, 6.0, 6.5, 1 << 70)]":                   "[True, True, False, False, True, False, False]",
+		"[0] * 2, 2 * (1,), 'a' * -1, [[1] * 2] * 2":                                               `([0, 0], (1, 1), "", [[1, 1], [1, 1]])`,
+		"l = [1]\nl.append({2: l})\nstr(l)":                                                        `"[1, {2: [...]}]"`,
+		"l, n = [1], 2\nl *= n\nn *= 'a'\nn += '%d'\nn %= 7\nl, n, 7 % len(l), 1.5 * len(l)":       `([1, 1], "aa7", 1, 3.0)`,
+		"d = {(1, 2): 3}\nd[1, 2] += 1\nd.get((1, 2)), str(d.get), (1, [2]) in d":                  `(4, "<built-in method get of dict value>", False)`,
+		"l = [1]\nm = l\nl += l\nl.extend(l)\nl += range(1)\nm, l[0] + len(l), 'a' + str(1) + 'b'": `([1, 1, 1, 1, 0], 6, "a1b")`,
+		"zip(range(1 << 60), [7])":                                                                 "[(0, 7)]",
+		"range(9)[::2] == range(0, 9, 2), range(3)[-1], range(1)":                                  "(True, 2, range(1))",
+		"[n in range(0, 1 << 41, 2) for n in (1 << 40, 3, -2, 1 << 41)]":                           "[True, False, False, False]",
+		"[n in range(9, 0, -3) for n in (9, 3, 0, 12, 6.0, 6.5, 1 << 70)]":                         "[True, True, False, False, True, False, False]",
 	} {
 		if got := f.cell(code); got != want {
 			t.Errorf("%q gave %s, want %s", code, got, want)

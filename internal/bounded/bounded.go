@@ -30,18 +30,32 @@ func checkRepeat(sequence, count starlark.Value) error {
 	if _, swapped := sequence.(starlark.Int); swapped {
 		sequence, count = count, sequence
 	}
-	itemSize := 1
-	switch sequence.(type) {
-	case starlark.String, starlark.Bytes:
-	case *starlark.List, starlark.Tuple:
-		itemSize = ValueSize
-	default:
-		return nil
-	}
 	if n, ok := count.(starlark.Int); ok {
 		if times, ok := n.Uint64(); ok {
-			return memory.Check(times, uint64(starlark.Len(sequence)*itemSize))
+			return memory.Check(times, sizeOf(sequence))
 		}
 	}
 	return nil
+}
+
+// CheckAddend refuses the right side of a + that would not fit beside its copy.
+// A value that doubles can outrun the watch on memory, as Go cannot interrupt a copy.
+func CheckAddend(x starlark.Value) error {
+	size := sizeOf(x)
+	if size == 0 {
+		return nil
+	}
+	length := uint64(starlark.Len(x))
+	return memory.Check(2*length, size/length)
+}
+
+// sizeOf is the bytes that a copy of a sequence takes, and 0 for another value.
+func sizeOf(x starlark.Value) uint64 {
+	switch x.(type) {
+	case starlark.String, starlark.Bytes:
+		return uint64(starlark.Len(x))
+	case *starlark.List, starlark.Tuple:
+		return uint64(starlark.Len(x)) * ValueSize
+	}
+	return 0
 }
