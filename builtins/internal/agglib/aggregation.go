@@ -139,7 +139,7 @@ func (a *Aggregation) decode(raw []aggmap.Entry, err error) (entrylist.List, err
 	}
 	entries := make(entrylist.List, len(raw))
 	for i := range raw {
-		entries[i] = entrylist.Entry{starlark.None, newSummaryValue(&raw[i].Summary)}
+		entries[i] = entrylist.Entry{Key: starlark.None, Value: newSummaryValue(&raw[i].Summary)}
 		if raw[i].Key != nil {
 			if entries[i].Key, err = a.KeyCodec.DecodeKey(raw[i].Key); err != nil {
 				return nil, err

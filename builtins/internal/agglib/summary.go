@@ -114,7 +114,7 @@ func bucketList(buckets []aggregate.Bucket) starlark.Value {
 func (v *Summary) Plain() (starlark.Value, error) {
 	var entries entrylist.List
 	for _, field := range v.Data.Layout.Kind.Fields() {
-		entries = append(entries, entrylist.Entry{starlark.String(field.Name), fieldValue(field, v.Data)})
+		entries = append(entries, entrylist.Entry{Key: starlark.String(field.Name), Value: fieldValue(field, v.Data)})
 	}
 	return entries.Dict()
 }

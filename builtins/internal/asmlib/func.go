@@ -76,7 +76,7 @@ func newAsmFunc(call *api.Call) (starlark.Value, error) {
 	var cName btflib.CNameArg
 	var body starlark.Value
 	var params btflib.NamedValuesArg
-	returns, linkageName := btflib.DataTypeArg{btfbuilder.S64}, "static"
+	returns, linkageName := btflib.DataTypeArg{Type: btfbuilder.S64}, "static"
 	if err := call.Unpack(&cName, &body, &params, &returns, &linkageName); err != nil {
 		return nil, err
 	}

@@ -71,7 +71,7 @@ func PairsOf(call *api.Call, value starlark.Value) (entries entrylist.List, note
 		return agglib.ScriptEntries(entries), value.LossNotes(), err
 	case starlark.IterableMapping:
 		for _, item := range value.Items() {
-			entries = append(entries, entrylist.Entry{item[0], item[1]})
+			entries = append(entries, entrylist.Entry{Key: item[0], Value: item[1]})
 		}
 	case starlark.Iterable:
 		for element := range starlark.Elements(value) {
@@ -79,7 +79,7 @@ func PairsOf(call *api.Call, value starlark.Value) (entries entrylist.List, note
 			if _, isText := element.(starlark.String); !ok || isText || pair.Len() != 2 {
 				return nil, nil, fmt.Errorf("item %d: got %s, want a (key, value) pair", len(entries), element.Type())
 			}
-			entries = append(entries, entrylist.Entry{pair.Index(0), pair.Index(1)})
+			entries = append(entries, entrylist.Entry{Key: pair.Index(0), Value: pair.Index(1)})
 		}
 	default:
 		return nil, nil, fmt.Errorf("got %s, want an aggregation, a dict or a list of pairs", value.Type())

@@ -56,7 +56,7 @@ func plotHist(call *api.Call) (starlark.Value, error) {
 	if err := call.Unpack(&h, &title, &unit); err != nil {
 		return nil, err
 	}
-	entries, notes := entrylist.List{{starlark.None, h}}, []string(nil)
+	entries, notes := entrylist.List{{Key: starlark.None, Value: h}}, []string(nil)
 	if _, many := h.(starlark.Iterable); many {
 		var err error
 		if entries, notes, err = exportlib.PairsOf(call, h); err != nil {
