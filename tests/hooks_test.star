@@ -103,9 +103,9 @@ def test_a_pattern_may_make_tail_calls():
     assert.eq(counts[0], 20)
 
 def test_pattern_reports_what_it_skipped():
-    link = attach(["uprobe:libc:str??p"], NOTHING, pid = writer(1).pid)
-    assert.eq([hook.split(":")[-1] for hook in link.hooks], ["strdup", "strsep"])
-    assert.contains([why for hook, why in link.skipped.items() if hook.endswith(":strcmp")][0], "IFUNC")
+    link = attach(["uprobe:libc:?ettimeofday"], NOTHING, pid = writer(1).pid)
+    assert.eq([hook.split(":")[-1] for hook in link.hooks], ["settimeofday"])
+    assert.contains([why for hook, why in link.skipped.items() if hook.endswith(":gettimeofday")][0], "IFUNC")
 
 def test_profile_samples_only_the_chosen_process():
     busy, idle = new_counts(), new_counts()
@@ -202,7 +202,7 @@ def test_errors():
         "tracepoint": "write it as tracepoint:CATEGORY:NAME",
         "rawtracepoint:sys_enter_write": "use tracepoint:syscalls:sys_enter_write",
         "uprobe:libc:maloc": "did you mean .*malloc",
-        "uprobe:libc:strlen": "IFUNC",
+        "uprobe:libc:time": "IFUNC",
         "uprobe:libc:write+99999": "past the end",
         "uprobe:no-such-program:main": "neither a program on PATH nor a shared library",
         "uprobe:/etc/passwd:main": "not an ELF",

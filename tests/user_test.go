@@ -56,11 +56,18 @@ var userPrograms = []struct {
 	{"markers-gcc-O2", "gcc -O2 markers.c -o $OUT", true},
 	{"markers-gcc-fixed", "gcc -O2 -fno-pie -no-pie markers.c -o $OUT", false},
 	{"markers-clang-O2", "clang -O2 markers.c -o $OUT", false},
+	{"markers-lld", "gcc -O2 -fuse-ld=lld markers.c -o $OUT", true},
+	{"markers-gcc-intel", "gcc -O2 -masm=intel markers.c -o $OUT", false},
+	{"markers-gcc-intel-O0", "gcc -masm=intel -fno-pie -no-pie markers.c -o $OUT", false},
+	{"entries-c", "gcc -g -O2 entries.c -o $OUT", true},
+	{"entries-rust", "rustc -O entries.rs -o $OUT", false},
+	{"narrow-O0", "gcc -m32 -g -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", false},
+	{"narrow-O2", "gcc -m32 -g -O2 -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", true},
 	{"markers-prelinked", "gcc -O2 markers.c -o $OUT", false},
 }
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
-const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|" +
+const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|entry_|32_bit|" +
 	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
@@ -97,10 +104,13 @@ func TestUserProbes(t *testing.T) {
 			cmd, programs, tests := commandOn(t, kernel), core, coreUserTests
 			if kernel == thisKernel {
 				programs, tests = all, "."
+			} else {
+				cmd.Env = append(cmd.Env, "IN_GUEST=1")
 			}
 			cmd.Env = append(cmd.Env, "PROGRAMS="+programs)
 			cmd.Args = append(cmd.Args, "test", "--no-skip", "--run", tests,
-				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star")
+				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star",
+				"tests/testdata/user/entries_test.star")
 			output, err := cmd.CombinedOutput()
 			if t.Log(strings.TrimSpace(string(output))); err != nil {
 				t.Error(err)

@@ -55,7 +55,11 @@ func (*context) attribute(t *typer, name string) value {
 		for _, offset := range where.Through[:len(where.Through)-1] {
 			pointer = t.memory.loadScalar(&object{place: place{base: pointer, offset: offset}}, unsigned64, 8)
 		}
-		return t.memory.load(&object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}, false)
+		o := &object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}
+		if where.Size != 0 {
+			return t.memory.loadScalar(o, typ, where.Size)
+		}
+		return t.memory.load(o, false)
 	case isScalar && t.target.Kind().HasPackedContext() && where.Offset%int64(size) == 0:
 		return t.ints.narrow(typ, 0, &contextFieldOp{Offset: where.Offset, Size: size})
 	case isScalar && !t.target.Kind().HasPackedContext() && where.Offset%8 == 0:

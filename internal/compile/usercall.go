@@ -16,7 +16,9 @@ func currentCall(t *typer, _ invocation) value {
 	register, err := t.target.Argument(hook.GoroutineArgument)
 	t.check(err)
 	process := helperBits(t, asm.FnGetCurrentPidTgid, 32, 31)
-	stackPointer := t.compute(natural, &entryStackPointerOp{})
+	returnSize, err := t.target.Argument(hook.ReturnSizeArgument)
+	t.check(err)
+	stackPointer := t.compute(natural, &entryStackPointerOp{ReturnSize: returnSize.Place.Offset})
 	if register.Unavailable != "" {
 		return &tuple{items: []value{process, t.compute(natural, literal(0)), stackPointer}}
 	}
@@ -27,15 +29,15 @@ func currentCall(t *typer, _ invocation) value {
 }
 
 // entryStackPointerOp is the stack pointer as it was at the entry of the traced function.
-type entryStackPointerOp struct{}
+type entryStackPointerOp struct{ ReturnSize int64 }
 
-func (*entryStackPointerOp) evaluate(g *generator) ir.Operand {
+func (op *entryStackPointerOp) evaluate(g *generator) ir.Operand {
 	arch := g.target.Arch()
 	now := g.Load(g.Context().Plus(arch.StackPointer()), 8)
 	if !g.target.Kind().IsReturn() {
 		return now
 	}
-	return g.pick(g.isAtReturn(arch), asm.JNE, ir.Imm(0), now, g.op(asm.Sub, now, arch.ReturnAddressSize()))
+	return g.pick(g.isAtReturn(arch), asm.JNE, ir.Imm(0), now, g.op(asm.Sub, now, op.ReturnSize))
 }
 
 // isAtReturn is 1 if a uretprobe runs on a return instruction, which is then a breakpoint, and 0

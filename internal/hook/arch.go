@@ -9,10 +9,20 @@ type Arch string
 const (
 	AMD64 Arch = "amd64"
 	ARM64 Arch = "arm64"
+	// I386 is that of 32-bit programs on AMD64, whose registers a probe sees as the low halves of its own.
+	I386 Arch = "386"
 )
 
 // Native is the architecture that bpfsh is running on.
 func Native() Arch { return Arch(runtime.GOARCH) }
+
+// WordSize is that of a pointer.
+func (a Arch) WordSize() int64 {
+	if a == I386 {
+		return 4
+	}
+	return 8
+}
 
 // SyscallPrefix starts the name of each system call's wrapper.
 func (a Arch) SyscallPrefix() string {

@@ -17,6 +17,9 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	} else if name == GoroutineArgument {
 		return *cmp.Or(c.Goroutine, &Argument{Name: name, Unavailable: "it is not Go code"}), nil
 	}
+	if name == ReturnSizeArgument {
+		return Argument{Name: name, Type: wordType, Place: Place{Form: Constant, Offset: c.ReturnSize}}, nil
+	}
 	if c.Typed != nil && !slices.ContainsFunc(c.Raw, func(raw Argument) bool { return raw.Name == name }) {
 		c = c.Typed()
 	}

@@ -17,6 +17,8 @@ type Context struct {
 	Return *Argument
 	// Goroutine is set for a probe in Go code.
 	Goroutine *Argument
+	// ReturnSize is how far a return from a user function moves the stack pointer.
+	ReturnSize int64
 	// Untyped says why Named is empty, and what to do about it, if it is.
 	Untyped string
 	// Remark is a line for a listing.
@@ -41,6 +43,9 @@ func BareContext(arch Arch, kind Kind) Context {
 // GoroutineArgument is the name by which the compiler asks for Context.Goroutine. No parameter can have it.
 const GoroutineArgument = "the goroutine"
 
+// ReturnSizeArgument is likewise the name of Context.ReturnSize, as a Constant.
+const ReturnSizeArgument = "the size of a return address"
+
 // Argument is one value that a hook offers.
 type Argument struct {
 	Name  string
@@ -57,8 +62,10 @@ type Place struct {
 	Form    Form
 	Offset  int64
 	Through []int64
-	Parts   []Part // for InParts
-	Terms   []Term // for AtSum
+	// Size is set if the value at the end of Through has fewer bytes than its type, as in a 32-bit program.
+	Size  int
+	Parts []Part // for InParts
+	Terms []Term // for AtSum
 }
 
 // Part is the low Size bytes of a register, which belong At an offset in a value.

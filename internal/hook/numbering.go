@@ -10,6 +10,13 @@ func (a Arch) Register(number uint64) (offset int64, ok bool) {
 	if a == ARM64 {
 		return 8 * int64(number), number <= 31
 	}
+	if a == I386 {
+		asOnAMD64 := [...]uint64{0, 2, 1, 3, 7, 6, 4, 5}
+		if number >= uint64(len(asOnAMD64)) {
+			return 0, false
+		}
+		number = asOnAMD64[number]
+	}
 	if number >= uint64(len(amd64Registers)) {
 		return 0, false
 	}

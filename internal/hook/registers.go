@@ -25,6 +25,9 @@ func (a Arch) convention() convention {
 		return convention{arguments: x[:8], syscall: x[:6], golang: x, result: 0, stack: 248, ip: 256, flags: 264, goroutine: 8 * 28, sampleAt: 272}
 	}
 	const r14, bx, r11, r10, r9, r8, ax, cx, dx, si, di, ip, flags, sp = 8, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 128, 144, 152
+	if a == I386 {
+		return convention{result: ax, stack: sp, ip: ip, flags: flags, firstOnStack: 4}
+	}
 	return convention{
 		arguments: []int64{di, si, dx, cx, r8, r9},
 		syscall:   []int64{di, si, dx, r10, r8, r9},
@@ -150,14 +153,20 @@ const (
 func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 	c := arch.convention()
 	context := Context{Raw: c.rawRegisters(h), Untyped: "the parameters of " + h.String() + " are unknown" + useRaw}
-	switch code {
-	case GoCode:
+	context.ReturnSize = arch.ReturnAddressSize()
+	switch {
+	case arch == I386:
+		for i := range context.Raw {
+			context.Raw[i].Place = c.onStack(4 * int64(i))
+			context.Raw[i].Place.Size = 4
+		}
+	case code == GoCode:
 		context.Raw = context.Raw[:len(c.golang)]
 		for i, register := range c.golang {
 			context.Raw[i] = rawArgument(i, Place{Offset: register})
 		}
 		context.Goroutine = &Argument{Name: GoroutineArgument, Type: wordType, Place: Place{Offset: c.goroutine}}
-	case GoAssembly:
+	case code == GoAssembly:
 		for i := range context.Raw {
 			context.Raw[i].Place = Place{Offset: c.stack, Through: []int64{8 + 8*int64(i)}}
 		}
@@ -167,8 +176,8 @@ func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 			context.Raw[i].Unavailable = goneAtReturn(h.Kind)
 		}
 		context.Return = &Argument{Name: "ret", Type: wordType, Place: Place{Offset: c.result}}
-		if code == GoAssembly {
-			context.Return.Unavailable = "Go's assembly leaves its results on the stack, where nothing describes them"
+		if code == GoAssembly || code == GoCode && arch == I386 {
+			context.Return.Unavailable = "this Go code leaves its results on the stack, where nothing describes them"
 		}
 	}
 	return context

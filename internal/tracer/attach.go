@@ -83,7 +83,7 @@ func (l *Link) attachPart(call *api.Call, part CodePart) error {
 		return err
 	}
 	before := len(l.Link.Attached)
-	err = l.Link.Add(call.Context(), part.Hooks, program.BPF.Program, target)
+	err = l.Link.Add(call.Context(), part.Hooks, part.Main, program.BPF.Program, target)
 	if len(l.Link.Attached) == before {
 		return errors.Join(err, call.Release(program))
 	}

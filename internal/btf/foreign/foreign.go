@@ -61,25 +61,6 @@ func targetOf(t btf.Type) Target {
 	return target
 }
 
-// holds reports whether t, or a part of its value, passes a test.
-func holds(t btf.Type, test func(btf.Type) bool) bool {
-	seen := map[btf.Type]bool{t: true}
-	for queue := []btf.Type{t}; len(queue) > 0; queue = queue[1:] {
-		if test(queue[0]) {
-			return true
-		}
-		if _, isPointer := queue[0].(*btf.Pointer); isPointer {
-			continue
-		}
-		for _, part := range typegraph.Children(queue[0]) {
-			if !seen[part] {
-				seen[part], queue = true, append(queue, part)
-			}
-		}
-	}
-	return false
-}
-
 func isNarrowPointer(t btf.Type) bool {
 	_, isPointer := t.(*btf.Pointer)
 	return isPointer && targetOf(t).Narrow
@@ -88,9 +69,9 @@ func isNarrowPointer(t btf.Type) bool {
 // CheckValues refuses a type whose values this machine would misread.
 func CheckValues(t btf.Type) error {
 	switch {
-	case holds(t, isNarrowPointer):
+	case typegraph.Holds(t, isNarrowPointer):
 		return fmt.Errorf("the type %q has a pointer of a 32-bit target, and only this machine's values can be converted", btfbuilder.Name(t))
-	case holds(t, func(part btf.Type) bool { return targetOf(part).BigEndian }):
+	case typegraph.Holds(t, func(part btf.Type) bool { return targetOf(part).BigEndian }):
 		return fmt.Errorf("the type %q is for a big-endian target, and only this machine's values can be converted", btfbuilder.Name(t))
 	}
 	return nil
@@ -98,7 +79,7 @@ func CheckValues(t btf.Type) error {
 
 // Sizeof is the size of t on the machine that it was made for.
 func Sizeof(t btf.Type) (int, error) {
-	if pointers := typegraph.Pointers(t); pointers > 0 && holds(t, isNarrowPointer) {
+	if pointers := typegraph.Pointers(t); pointers > 0 && typegraph.Holds(t, isNarrowPointer) {
 		return narrowPointerSize * int(pointers), nil
 	}
 	return btfbuilder.Sizeof(t)
@@ -106,7 +87,7 @@ func Sizeof(t btf.Type) (int, error) {
 
 // HasUnknownAlignment reports whether t holds what 32-bit targets align unlike this machine, and unlike each other.
 func HasUnknownAlignment(t btf.Type) bool {
-	return holds(t, func(part btf.Type) bool {
+	return typegraph.Holds(t, func(part btf.Type) bool {
 		if !targetOf(part).Narrow {
 			return false
 		}

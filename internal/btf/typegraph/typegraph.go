@@ -219,3 +219,22 @@ func alike(a, b btf.Type) bool {
 func membersAlike(a, b btf.Member) bool {
 	return a.Name == b.Name && a.Offset == b.Offset && a.BitfieldSize == b.BitfieldSize && slices.Equal(a.Tags, b.Tags)
 }
+
+// Holds reports whether t, or a part of its value, passes a test.
+func Holds(t btf.Type, test func(btf.Type) bool) bool {
+	seen := map[btf.Type]bool{t: true}
+	for queue := []btf.Type{t}; len(queue) > 0; queue = queue[1:] {
+		if test(queue[0]) {
+			return true
+		}
+		if _, isPointer := queue[0].(*btf.Pointer); isPointer {
+			continue
+		}
+		for _, part := range Children(queue[0]) {
+			if !seen[part] {
+				seen[part], queue = true, append(queue, part)
+			}
+		}
+	}
+	return false
+}

@@ -25,6 +25,7 @@ type binaryFile struct {
 	// These are read on first use.
 	markers    *usdt.File
 	code       *flow.File
+	variants   map[uint64][]elfsym.Function // by the address of an IFUNC
 	debug      *signature.File
 	debugError error
 }
@@ -32,7 +33,7 @@ type binaryFile struct {
 // typed adds to a uprobe's context what the binary's DWARF says.
 func (b *binaryFile) typed(ctx context.Context, context hook.Context, h hook.Hook, functions []elfsym.Function) hook.Context {
 	if b.debug == nil && b.debugError == nil {
-		b.debug, b.debugError = signature.Open(b.Path, hook.Native())
+		b.debug, b.debugError = signature.Open(b.Path, b.Arch())
 	}
 	if b.debugError != nil {
 		context.Untyped = fmt.Sprintf("%s: %v; until then use ctx.arg0, ctx.arg1 and so on", b.Path, b.debugError)
@@ -76,33 +77,6 @@ func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
 		return nil, fmt.Errorf("the address %#x is inside a function; write it as %s", address, h)
 	}
 	return []elfsym.Function{function}, nil
-}
-
-// offsets returns the places in the file to probe for h.
-func (b *binaryFile) offsets(h hook.Hook) ([]uint64, error) {
-	functions, err := b.functions(h)
-	if errors.Is(err, errNoFunction) {
-		err = b.noSuchFunction(h)
-	}
-	if err != nil {
-		return nil, err
-	}
-	offsets := make([]uint64, len(functions))
-	for i, function := range functions {
-		switch {
-		case function.Indirect:
-			return nil, fmt.Errorf("%s is not traceable: it is an IFUNC, which runs once to pick a variant for this CPU; "+
-				"attach to the variants, as in '__%s_*', which may need the library's debug symbols", h, h.Name)
-		case h.Offset == 0:
-			offsets[i], err = b.Entry(function)
-		default:
-			offsets[i], err = function.Offset+h.Offset, b.CheckOffset(function, h.Offset)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", h, err)
-		}
-	}
-	return offsets, nil
 }
 
 func (b *binaryFile) copiesOf(name string) string {

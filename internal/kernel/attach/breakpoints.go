@@ -70,7 +70,7 @@ func (u *uprobes) placeEach(link *Link, b batch, h hook.Hook) error {
 		if err != nil {
 			return explainUprobe(err, h)
 		}
-		if _, err := link.hold(event).linkEvent(event, site{h, at.cookie}, b.program); err != nil {
+		if _, err := link.hold(event).linkEvent(event, site{Hook: h, cookie: at.cookie}, b.program); err != nil {
 			return err
 		}
 	}

@@ -96,18 +96,22 @@ func makesTailCalls(code *assemble.Func) bool {
 	})
 }
 
-// Add attaches a program, which was loaded for Target(hooks), to hooks of the
+// Add attaches a program, which was loaded from code for Target(hooks), to hooks of the
 // plan. Where the kind has cookies, each hook's is its index in hooks.
-func (l *Link) Add(ctx context.Context, hooks []hook.Hook, program *ebpf.Program, target loader.Target) error {
+func (l *Link) Add(ctx context.Context, hooks []hook.Hook, code *assemble.Func, program *ebpf.Program, target loader.Target) error {
 	if ctx.Err() != nil { // the program may have been compiled without its types
 		return context.Cause(ctx)
 	}
 	if err := l.watch(program); err != nil {
 		return err
 	}
+	use := assemble.AnyUse
+	if code != nil && hooks[0].Kind.IsUser() {
+		use = code.ContextUse()
+	}
 	sites := make([]site, len(hooks))
 	for i, h := range hooks {
-		sites[i] = site{h, uint64(i)}
+		sites[i] = site{h, uint64(i), use}
 	}
 	p := l.attacher.providers[hooks[0].Kind]
 	if multi, ok := p.(multiProvider); ok && target.AttachType != hooks[0].Kind.AttachType() {

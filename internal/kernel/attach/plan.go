@@ -19,9 +19,15 @@ type Plan struct {
 	Warnings []string
 
 	process  *pidns.Process
-	taken    map[any]hook.Hook
+	taken    map[code]hook.Hook
 	required map[hook.Hook]bool // named outright, so never skipped
 	patterns []expansion
+}
+
+// A code is one site of a resolved hook.
+type code struct {
+	place any
+	site  uint64
 }
 
 // Skip is a match of a pattern that was not attached.
@@ -39,7 +45,7 @@ type expansion struct {
 // which file a binary's short name means, and is the only one that user probes
 // slow down.
 func (a *Attacher) Resolve(hooks []hook.Hook, process *pidns.Process) (*Plan, error) {
-	plan := &Plan{process: process, taken: map[any]hook.Hook{}, required: map[hook.Hook]bool{}}
+	plan := &Plan{process: process, taken: map[code]hook.Hook{}, required: map[hook.Hook]bool{}}
 	for _, h := range hooks {
 		p, err := a.provider(h.Kind)
 		switch {
@@ -95,24 +101,26 @@ func (plan *Plan) addPattern(p provider, pattern hook.Hook) error {
 
 // add returns the hook that stands for found: itself, or an earlier alias.
 func (plan *Plan) add(found resolved) hook.Hook {
-	key := found.place
-	if key == nil {
-		key = found.Hook
+	place, sites := found.place, found.sites
+	if place == nil {
+		place = found.Hook
 	}
-	if earlier, ok := plan.taken[key]; ok {
-		return earlier
+	if len(sites) == 0 {
+		sites = []uint64{0}
 	}
-	plan.taken[key] = found.Hook
-	if len(found.sites) < 2 {
-		plan.Hooks = append(plan.Hooks, found.Hook)
-		return found.Hook
-	}
-	for _, address := range found.sites {
+	standsFor := plan.taken[code{place, sites[0]}]
+	for _, address := range sites {
+		if _, ok := plan.taken[code{place, address}]; ok {
+			continue
+		}
 		one := found.Hook
-		one.Site = address
+		if len(sites) > 1 {
+			one.Site = address
+		}
+		plan.taken[code{place, address}], standsFor = found.Hook, found.Hook
 		plan.Hooks = append(plan.Hooks, one)
 	}
-	return found.Hook
+	return standsFor
 }
 
 // Skip records that h failed. It returns err instead if h was named outright,

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/locate"
@@ -87,7 +88,7 @@ func (u *uprobes) binary(h hook.Hook, process *pidns.Process) (*binaryFile, erro
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
-	if file.Machine != objfile.NativeMachine() {
+	if narrow := file.Arch() == hook.I386 && hook.Native() == hook.AMD64; file.Machine != objfile.NativeMachine() && !narrow {
 		return nil, fmt.Errorf("%s is not traceable: %s holds code for %s, not %s", h, path, file.Machine, objfile.NativeMachine())
 	}
 	if len(u.binaries) >= mostBinaries {
@@ -124,23 +125,26 @@ func (u *uprobes) resolve(h hook.Hook, process *pidns.Process) (resolved, error)
 	if err != nil {
 		return resolved{}, err
 	}
-	offsets, err := file.offsets(h)
+	functions, err := file.entered(h)
+	if err == nil && !h.Kind.IsReturn() {
+		_, err = file.offsets(h, assemble.ContextUse{})
+	}
 	if err != nil {
 		return resolved{}, err
 	}
 	type place struct {
 		kind                  hook.Kind
 		device, inode, offset uint64
-		copies                int
 	}
 	h.Scope = file.Path
-	found := resolved{Hook: h, place: place{h.Kind, file.stat.Dev, file.stat.Ino, offsets[0], len(offsets)}}
-	functions, _ := file.functions(h)
+	found := resolved{Hook: h, place: place{h.Kind, file.stat.Dev, file.stat.Ino, h.Offset}}
 	for _, function := range functions {
 		found.sites = append(found.sites, function.Address)
 	}
 	if copies := file.copiesOf(h.Name); strings.Contains(copies, h.Name+".") {
 		found.warning = fmt.Sprintf("%s does not see calls that go straight to %s", h, copies)
+	} else if others := file.sharingVariants(h, functions); others != "" {
+		found.warning = fmt.Sprintf("%s also sees the calls of %s, which the library gives the same code", h, others)
 	}
 	return found, nil
 }
@@ -150,9 +154,9 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 	if err != nil {
 		return hook.Context{}, err
 	}
-	functions, err := file.functions(h)
+	functions, err := file.entered(h)
 	if err != nil {
-		return hook.Context{}, file.noSuchFunction(h)
+		return hook.Context{}, err
 	}
 	code := hook.CCode
 	if function := functions[0]; function.IsGoAssembly() {
@@ -160,22 +164,10 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 	} else if function.Go {
 		code = hook.GoCode
 	}
-	raw := hook.UprobeContext(hook.Native(), h, code)
+	raw := hook.UprobeContext(file.Arch(), h, code)
 	context := raw
 	context.Typed = sync.OnceValue(func() hook.Context { return file.typed(u.attacher.Running(), raw, h, functions) })
 	return context, nil
-}
-
-func (u *uprobes) breakpoints(h hook.Hook) (all []breakpoint, err error) {
-	file, err := u.binary(h, nil)
-	if err != nil {
-		return nil, err
-	}
-	offsets, err := file.offsets(h)
-	for _, offset := range offsets {
-		all = append(all, breakpoint{offset: offset})
-	}
-	return all, err
 }
 
 func (u *uprobes) hasMulti() bool {
@@ -191,26 +183,26 @@ func (u *uprobes) multiType([]hook.Hook) ebpf.AttachType {
 }
 
 func (u *uprobes) attach(link *Link, s site, program *ebpf.Program) error {
-	return u.attachAt(u.breakpoints, ebpf.AttachNone, link, []site{s}, program)
+	return u.attachAs(ebpf.AttachNone, link, []site{s}, program)
 }
 
 func (u *uprobes) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
-	return u.attachAt(u.breakpoints, ebpf.AttachTraceUprobeMulti, link, sites, program)
+	return u.attachAs(ebpf.AttachTraceUprobeMulti, link, sites, program)
 }
 
-// attachAt runs program at the breakpoints that find gives for each site.
-func (u *uprobes) attachAt(
-	find func(hook.Hook) ([]breakpoint, error), attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program,
-) error {
+func (u *uprobes) attachAs(attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program) error {
 	var all batches
 	for _, s := range sites {
-		places, err := find(s.Hook)
+		file, err := u.binary(s.Hook, nil)
 		if err != nil {
 			return err
 		}
-		for _, at := range places {
-			at.cookie = s.cookie
-			all.add(program, s.Scope, false, at)
+		offsets, err := file.offsets(s.Hook, s.use)
+		if err != nil {
+			return err
+		}
+		for _, offset := range offsets {
+			all.add(program, s.Scope, false, breakpoint{offset: offset, cookie: s.cookie})
 		}
 	}
 	return u.place(link, all, attachType, sites[0].Hook)

@@ -21,20 +21,13 @@ type uretprobes struct {
 	link     *Link
 }
 
-func (b *binaryFile) readCode() (_ *flow.File, err error) {
-	if b.code == nil {
-		b.code, err = flow.Open(b.File)
-	}
-	return b.code, err
-}
-
 // exits returns those of each function that h names.
 func (u *uretprobes) exits(h hook.Hook, process *pidns.Process) ([]*flow.Exits, error) {
 	file, err := u.binary(h, process)
 	if err != nil {
 		return nil, err
 	}
-	functions, err := file.functions(h)
+	functions, err := file.entered(h)
 	if err != nil {
 		return nil, err
 	}

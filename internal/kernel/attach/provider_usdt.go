@@ -109,29 +109,45 @@ func (m markers) context(h hook.Hook) (hook.Context, error) {
 	if err != nil {
 		return hook.Context{}, err
 	}
-	context := hook.Context{Named: file.markers.Arguments(sites[0], hook.Native()), Untyped: "the marker has no arguments"}
+	context := hook.Context{Named: file.markers.Arguments(sites[0], file.Arch()), Untyped: "the marker has no arguments"}
 	if len(sites) > 1 {
 		context.Remark = fmt.Sprintf("as at the first of its %d sites", len(sites))
 	}
 	return context, nil
 }
 
-func (m markers) breakpoints(h hook.Hook) (all []breakpoint, err error) {
-	file, err := m.binary(h, nil)
-	if err != nil {
-		return nil, err
-	}
-	sites, err := file.markerSites(h)
-	for _, s := range sites {
-		all = append(all, breakpoint{offset: s.Offset, semaphore: s.Semaphore})
-	}
-	return all, err
-}
-
 func (m markers) attach(link *Link, s site, program *ebpf.Program) error {
-	return m.attachAt(m.breakpoints, ebpf.AttachNone, link, []site{s}, program)
+	return m.attachAs(ebpf.AttachNone, link, []site{s}, program)
 }
 
 func (m markers) attachMulti(link *Link, sites []site, program *ebpf.Program) error {
-	return m.attachAt(m.breakpoints, ebpf.AttachTraceUprobeMulti, link, sites, program)
+	return m.attachAs(ebpf.AttachTraceUprobeMulti, link, sites, program)
+}
+
+func (m markers) attachAs(attachType ebpf.AttachType, link *Link, sites []site, program *ebpf.Program) error {
+	var all batches
+	shadowed := map[*binaryFile][]usdt.Semaphore{}
+	for _, s := range sites {
+		file, err := m.binary(s.Hook, nil)
+		if err != nil {
+			return err
+		}
+		places, err := file.markerSites(s.Hook)
+		if err != nil {
+			return err
+		}
+		for _, at := range places {
+			all.add(program, s.Scope, false, breakpoint{at.Offset, at.Semaphore.Offset, s.cookie})
+			if at.Semaphore.Shadow != 0 && !slices.Contains(shadowed[file], at.Semaphore) {
+				shadowed[file] = append(shadowed[file], at.Semaphore)
+			}
+		}
+	}
+	h := sites[0].Hook
+	place := func() error { return m.place(link, all, attachType, h) }
+	for file, semaphores := range shadowed {
+		inner := place
+		place = func() error { return m.raiseShadowed(link, shadowedSemaphores{file, semaphores}, attachType, h, inner) }
+	}
+	return place()
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
@@ -69,7 +70,7 @@ type finisher interface{ finish(link *Link) error }
 
 type resolved struct {
 	hook.Hook
-	// place is the same for two names of one piece of code. Nil stands for the hook.
+	// place, with a site, is the same for two names of one piece of code. Nil stands for the hook.
 	place any
 	// warning says how the hook may see less than its name suggests.
 	warning string
@@ -81,6 +82,8 @@ type resolved struct {
 type site struct {
 	hook.Hook
 	cookie uint64
+	// use is what that program reads.
+	use assemble.ContextUse
 }
 
 // provider returns a kind's provider, and why the kind does not work here if it does not.

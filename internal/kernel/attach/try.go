@@ -32,5 +32,5 @@ func (a *Attacher) Try(ctx context.Context, kind hook.Kind) error {
 	}
 	defer program.Close()
 	link := a.NewLink(plan, &Filter{})
-	return errors.Join(link.Add(ctx, plan.Hooks, program, target), link.Close())
+	return errors.Join(link.Add(ctx, plan.Hooks, nil, program, target), link.Close())
 }

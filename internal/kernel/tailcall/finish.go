@@ -5,12 +5,13 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
-
-	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
 // A finisher is the kind of program that a shared return needs.
-type finisher struct{ afterReturn, onGoroutine bool }
+type finisher struct {
+	popped      int64
+	onGoroutine bool
+}
 
 // mostRuns is how many tail calls the kernel lets one BPF program make.
 const mostRuns = 32
@@ -19,7 +20,7 @@ const mostRuns = 32
 // call from a subprogram comes back to that subprogram's caller, so it can be repeated.
 func (f *Follower) finishCode(kind finisher) asm.Instructions {
 	const calls = asm.R8
-	key := keyOnThread(int64(word(kind.afterReturn)) * hook.Native().ReturnAddressSize())
+	key := keyOnThread(kind.popped)
 	if kind.onGoroutine {
 		key = append(key, keyOnGoroutine()...)
 	}

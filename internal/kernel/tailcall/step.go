@@ -1,6 +1,7 @@
 package tailcall
 
 import (
+	"math"
 	"slices"
 	"unsafe"
 
@@ -19,6 +20,7 @@ type row struct {
 	Masks                  [5]uint64
 	To                     int64
 	Computed, InMemory     uint64
+	AddressMask            uint64
 	Offset                 int64
 	Terms                  [2]hook.Term
 	Within                 [2]flow.Span
@@ -43,6 +45,9 @@ func newRow(cookie uint64, index int, step flow.Step, onGoroutine bool) row {
 	r.Marks, r.To = word(d.Marks), int64(d.To)
 	if c := d.Computed; c != nil {
 		r.Computed, r.InMemory, r.Offset, r.Terms, r.Within = 1, word(c.InMemory), c.Offset, c.Terms, c.Within
+		if r.AddressMask = math.MaxUint64; c.Narrow {
+			r.AddressMask = math.MaxUint32
+		}
 	}
 	return r
 }
@@ -133,9 +138,10 @@ func unlessLeaving() asm.Instructions {
 			fromRow(asm.R1, term+unsafe.Offsetof(layout.Terms[0].Scale)), asm.Mul.Reg(asm.R0, asm.R1), asm.Add.Reg(sum, asm.R0),
 		))
 	}
-	test = slices.Concat(test,
+	narrow := code(fromRow(asm.R0, unsafe.Offsetof(layout.AddressMask)), asm.And.Reg(sum, asm.R0))
+	test = slices.Concat(test, narrow,
 		code(fromRow(asm.R0, unsafe.Offsetof(layout.InMemory)), asm.JEq.Imm(asm.R0, 0, "computed"), asm.Mov.Reg(asm.R3, sum)),
-		read(asm.FnProbeReadUser), code(asm.Mov.Reg(sum, asm.R0)),
+		read(asm.FnProbeReadUser), code(asm.Mov.Reg(sum, asm.R0)), narrow,
 		label("computed"), code(load(asm.R0, context, int16(hook.Native().InstructionPointer())), asm.Sub.Reg(sum, asm.R0)),
 	)
 	for i := range layout.Within {

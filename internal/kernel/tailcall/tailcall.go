@@ -75,7 +75,7 @@ func (f *Follower) newMap(spec ebpf.MapSpec) (*ebpf.Map, error) {
 // Finisher returns the program for a return that other functions share. Its cookie is the hook's,
 // which it passes on to the script's program.
 func (f *Follower) Finisher(at flow.Return, onGoroutine bool) (*ebpf.Program, error) {
-	kind := finisher{at.ByKernel, onGoroutine}
+	kind := finisher{at.Popped, onGoroutine}
 	if f.finishers[kind] == nil {
 		program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
 			Name: "tail_finish", Type: ebpf.Kprobe, AttachType: f.attachType, License: "GPL", Instructions: f.finishCode(kind),

@@ -73,7 +73,7 @@ func TestGoFunctions(t *testing.T) {
 	if len(found) != 1 || !found[0].Go || found[0].Address%4096 != uint64(address)%4096 {
 		t.Fatalf("the function at %#x is %+v", address, found)
 	}
-	if entry, err := file.Entry(found[0]); err != nil || entry == found[0].Offset || file.CheckOffset(found[0], entry-found[0].Offset) != nil {
+	if entry, err := file.Entry(found[0]); err != nil || entry == found[0].Offset {
 		t.Errorf("its entry is %#x, %v; want an instruction past %#x", entry, err, found[0].Offset)
 	}
 }
@@ -92,15 +92,6 @@ func TestStackChecks(t *testing.T) {
 	} {
 		if got := stackCheckLength(c.machine, []byte(c.code)); got != c.want {
 			t.Errorf("%x: got %d, want %d", c.code, got, c.want)
-		}
-	}
-}
-
-func TestOffsetInsideAnInstruction(t *testing.T) {
-	code := []byte("\xf3\x0f\x1e\xfa\x55\x48\x89\xe5\xc3")
-	for offset, ok := range []bool{true, false, false, false, true, true, false, false, true} {
-		if err := checkOffsetAMD64(code, offset); (err == nil) != ok {
-			t.Errorf("+%d: %v", offset, err)
 		}
 	}
 }

@@ -2,36 +2,60 @@ package flow
 
 import (
 	"bytes"
-	"slices"
+	"strings"
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
 	"golang.org/x/arch/x86/x86asm"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
-type amd64 struct{}
+// amd64 reads the code of 64-bit and of 32-bit x86 programs.
+type amd64 struct{ bits int }
 
-func (amd64) isEntryFrame(base frame.DWRule) bool {
-	const rsp = 7
+const endbr64, endbr32, vzeroupper = "\xf3\x0f\x1e\xfa", "\xf3\x0f\x1e\xfb", "\xc5\xf8\x77"
+
+func (m amd64) isEntryFrame(base frame.DWRule) bool {
+	const rsp, esp = 7, 4
+	if m.bits == 32 {
+		return base.Rule == frame.RuleCFA && base.Reg == esp && base.Offset == 4
+	}
 	return base.Rule == frame.RuleCFA && base.Reg == rsp && base.Offset == 8
 }
 
-func (amd64) decode(code []byte, address uint64) (instruction, bool) {
+func (amd64) result() assemble.Words { return amd64Words(x86asm.RAX) }
+
+// isVector reports whether an instruction has a VEX or an EVEX prefix.
+func isVector(code []byte) bool { return code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x62 }
+
+// isUnprobeable reports whether the kernel refuses an instruction. It takes some vector
+// instructions for jumps, so those count too.
+func isUnprobeable(code []byte) bool {
+	const harmlessPrefixes = "\x64\x65\x66\x67\xf2\xf3"
+	const refusedPrefixes = "\xf0\x26\x2e\x36\x3e"
+	const refusedOpcodes = "\x6c\x6d\x6e\x6f\xcc\xcd\xce\xcf\xe4\xe5\xe6\xe7\xec\xed\xee\xef\xf1\xf4\xfa\xfb"
+	for len(code) > 1 && strings.IndexByte(harmlessPrefixes, code[0]) >= 0 {
+		code = code[1:]
+	}
+	return isVector(code) || strings.IndexByte(refusedPrefixes+refusedOpcodes, code[0]) >= 0
+}
+
+func (m amd64) decode(code []byte, address uint64) (instruction, bool) {
 	if size, ok := sizeOfUnlisted(code); ok {
-		return instruction{address: address, size: size}, true
+		return instruction{address: address, size: size, unprobeable: isVector(code)}, true
 	}
 	if i, ok := decodeLikeMove(code, address); ok {
 		return i, true
 	}
 	// No compiler writes the instruction that zeros spell.
-	decoded, err := x86asm.Decode(code, 64)
+	decoded, err := x86asm.Decode(code, m.bits)
 	if err != nil || decoded.Op == 0 || bytes.HasPrefix(code, []byte{0, 0}) {
 		size, ok := sizeOfAMDVector(code)
-		return instruction{address: address, size: size, unprobeable: true}, ok
+		return instruction{address: address, size: size, unprobeable: len(code) > 0 && isUnprobeable(code)}, ok
 	}
 	i := instruction{address: address, size: uint64(decoded.Len), condition: always, locked: code[0] == byte(x86asm.PrefixLOCK)}
-	i.unprobeable = bytes.IndexByte([]byte("\xf0\x26\x2e\x36\x3e\xc4\xc5\x62"), code[0]) >= 0
+	i.unprobeable = isUnprobeable(code)
 	distance, direct := decoded.Args[0].(x86asm.Rel)
 	switch op := decoded.Op; {
 	case op == x86asm.RET:
@@ -46,6 +70,7 @@ func (amd64) decode(code []byte, address uint64) (instruction, bool) {
 		i.kind, i.target, i.condition = jumps, i.next()+uint64(distance), amd64Condition(op)
 	case op == x86asm.JMP:
 		describeComputed(&i, decoded)
+		i.computed.Narrow = m.bits == 32
 	case op == x86asm.MOV && isTopOfStack(decoded.Args[0]):
 		i.kind = setsReturnAddress
 	default:
@@ -118,7 +143,7 @@ func sizeOfAMDVector(code []byte) (uint64, bool) {
 
 func isTopOfStack(operand x86asm.Arg) bool {
 	memory, ok := operand.(x86asm.Mem)
-	return ok && memory.Base == x86asm.RSP && memory.Index == 0 && memory.Disp == 0
+	return ok && isOnStack(memory) && memory.Disp == 0
 }
 
 func noteAddresses(i *instruction, decoded x86asm.Inst) {
@@ -164,11 +189,7 @@ func amd64Term(register x86asm.Reg, scale int64) hook.Term {
 	if register == x86asm.RIP {
 		return hook.Term{Register: hook.AMD64.InstructionPointer(), Scale: scale}
 	}
-	byNumber := []x86asm.Reg{
-		x86asm.RAX, x86asm.RDX, x86asm.RCX, x86asm.RBX, x86asm.RSI, x86asm.RDI, x86asm.RBP, x86asm.RSP,
-		x86asm.R8, x86asm.R9, x86asm.R10, x86asm.R11, x86asm.R12, x86asm.R13, x86asm.R14, x86asm.R15,
-	}
-	if offset, ok := hook.AMD64.Register(uint64(slices.Index(byNumber, register))); ok {
+	if offset, ok := amd64Register(register); ok {
 		return hook.Term{Register: offset, Scale: scale}
 	}
 	return hook.Term{}

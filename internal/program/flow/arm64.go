@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
@@ -64,9 +65,47 @@ func (arm64) decode(code []byte, address uint64) (instruction, bool) {
 	case word&0x9f000000 == 0x10000000: // adr
 		i.names = address + pageOffset(word)
 	case word&0x3f000000 == 0x08000000: // exclusive loads and stores
+		i.unprobeable, i.exclusive = true, true
+	case word&0xff000000 == 0xd4000000, word&0xfff00000 == 0xd5100000: // svc and msr
 		i.unprobeable = true
 	}
 	return i, true
+}
+
+func arm64Words(word uint32, low int) assemble.Words {
+	return assemble.WordAt(arm64Register(word, low))
+}
+
+func (arm64) result() assemble.Words { return arm64Words(0, 0) }
+
+// effect knows as much as following a resolver takes. It calls nothing harmless, so probes stay at a function's entry.
+func (arm64) effect(code []byte, address uint64) effect {
+	word := binary.LittleEndian.Uint32(code)
+	e := effect{changes: arm64Words(word, 0)}
+	base, other := arm64Words(word, 5), arm64Words(word, 16)
+	switch {
+	case word&0x9f000000 == 0x90000000: // adrp
+		e.copies = &copying{plus: address&^0xfff + pageOffset(word)<<12}
+	case word&0x9f000000 == 0x10000000: // adr
+		e.copies = &copying{plus: address + pageOffset(word)}
+	case word&0xffc00000 == 0x91000000: // add
+		e.copies = &copying{from: []assemble.Words{base}, plus: uint64(word >> 10 & 0xfff)}
+	case word&0xffc00000 == 0xf9400000: // ldr
+		e.copies = &copying{from: []assemble.Words{base}, plus: uint64(word>>10&0xfff) * 8, indirect: true}
+	case word&0xffe0ffe0 == 0xaa0003e0: // mov
+		e.copies = &copying{from: []assemble.Words{other}}
+	case word&0xffe00c00 == 0x9a800000: // csel
+		e.copies = &copying{from: []assemble.Words{base, other}}
+	case word&0x3fe00000 == 0x3a400000: // ccmp and ccmn
+		e.changes = 0
+	case word&0x3b000000 == 0x39000000: // a load or a store at an unsigned offset
+		e.stores = true
+	case word&0x0a000000 == 0x08000000: // other loads and stores
+		e.changes, e.stores = e.changes|base|arm64Words(word, 10), true
+	case word&0x1c000000 == 0x14000000 && word&0xffc00000 != 0xd5000000: // calls and exceptions
+		return anyEffect
+	}
+	return e
 }
 
 // arm64Condition has truth tables by an index whose bits are the flags V, C, Z and N.

@@ -1,12 +1,15 @@
 package flow
 
 import (
+	"debug/elf"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
+
+	"github.com/bpfsh/bpfsh/internal/assemble"
 )
 
 // A machine decodes one architecture's instructions, as far as they bear on where a call goes.
@@ -16,6 +19,20 @@ type machine interface {
 	// stubSlot returns where the PLT entry that code starts with reads its destination.
 	stubSlot(code []byte, address uint64) (uint64, bool)
 	isEntryFrame(base frame.DWRule) bool
+	// effect describes an instruction that decode has accepted.
+	effect(code []byte, address uint64) effect
+	// result is the register in which a function returns an address.
+	result() assemble.Words
+}
+
+func machineOf(machine elf.Machine) machine {
+	switch machine {
+	case elf.EM_AARCH64:
+		return arm64{}
+	case elf.EM_386:
+		return amd64{bits: 32}
+	}
+	return amd64{bits: 64}
 }
 
 type kind int
@@ -47,6 +64,8 @@ type instruction struct {
 	locked bool
 	// unprobeable says that the kernel may refuse a breakpoint there.
 	unprobeable bool
+	// exclusive marks a part of an atomic sequence, which a breakpoint inside it would keep from ever ending.
+	exclusive bool
 }
 
 func (i instruction) next() uint64 { return i.address + i.size }
@@ -69,6 +88,8 @@ type body struct {
 	skips map[uint64]uint64
 	// hidesEpilogues says that the unwind table shows a frame even after it is gone.
 	hidesEpilogues bool
+	// hasHiddenJumps says that targets may be incomplete.
+	hasHiddenJumps bool
 	err            error
 }
 
@@ -138,10 +159,18 @@ func (f *File) isShared(r routine) bool {
 	if slices.ContainsFunc(r[1:], func(b *body) bool { return !f.isCold(b.Start) }) {
 		return true
 	}
-	const reach, step = 4096, 16
 	own := r[0]
+	return slices.ContainsFunc(f.neighbours(own), func(neighbour *body) bool {
+		jumpsIn := slices.ContainsFunc(neighbour.targets, func(target uint64) bool { return own.holds(target) && target != own.Start })
+		return jumpsIn && !slices.Contains(r, neighbour)
+	})
+}
+
+// neighbours returns the code around a body that could jump into the middle of it.
+func (f *File) neighbours(own *body) (all []*body) {
+	const reach, step = 4096, 16
 	if symbol, _ := f.symbolAt(own.Start); symbol.OnGoroutine() {
-		return false
+		return nil
 	}
 	for address := own.Start - min(own.Start, reach); address < own.end()+reach; {
 		span, ok := f.spanAt(address)
@@ -149,14 +178,9 @@ func (f *File) isShared(r routine) bool {
 			address += step
 			continue
 		}
-		neighbour := f.bodyAt(span)
-		jumpsIn := slices.ContainsFunc(neighbour.targets, func(target uint64) bool { return own.holds(target) && target != own.Start })
-		if jumpsIn && !slices.Contains(r, neighbour) {
-			return true
-		}
-		address = span.end()
+		all, address = append(all, f.bodyAt(span)), span.end()
 	}
-	return false
+	return all
 }
 
 func (b *body) read() error {
@@ -168,7 +192,7 @@ func (b *body) read() error {
 	if err := d.decodeAll(); err != nil {
 		return err
 	}
-	b.hidesEpilogues = d.hidesEpilogues()
+	b.hidesEpilogues, b.hasHiddenJumps = d.hidesEpilogues(), d.hidden
 	var before, last instruction
 	for _, address := range slices.Sorted(maps.Keys(d.found)) {
 		i := d.found[address]
@@ -210,7 +234,7 @@ func (b *body) note(i instruction) {
 	f := b.file
 	switch i.kind {
 	case goesOn:
-		if i.unprobeable {
+		if i.unprobeable && !i.exclusive {
 			b.skips[i.address] = i.next()
 		}
 	case returns:

@@ -39,6 +39,8 @@ type Return struct {
 	// ByKernel asks for the kernel's own return probe, which fires just after the return. All the code
 	// that runs from here until then is known to call nothing and to ignore its return address.
 	ByKernel bool
+	// Popped is how far the stack pointer has moved since the function's entry when the probe fires.
+	Popped int64
 }
 
 // Step is an instruction where a call arrives from a jump, leaves by one, or does both in that order.
@@ -93,6 +95,8 @@ type Computed struct {
 	Terms    [2]hook.Term
 	Offset   int64
 	InMemory bool
+	// Narrow says that addresses have 32 bits.
+	Narrow bool
 	// Within are the function's own code and its cold part, as distances from the jump.
 	Within [2]Span
 }
@@ -214,8 +218,11 @@ func (w *walk) follow(target location) (step int, mayReturn bool) {
 		return Unknown, false
 	}
 	w.shared = w.shared || slices.ContainsFunc(r, func(b *body) bool { return slices.Contains(w.own, b) })
-	w.add(r)
 	at := location{target.file, target.file.entryOf(r[0], target.address)}
+	if !Probeable(target.file.File, at.address) {
+		return Unknown, true
+	}
+	w.add(r)
 	arrival := w.step(at)
 	arrival.Arrival = max(arrival.Arrival, Joins)
 	if target.address == r[0].Start && !r[0].loopsTo(at.address) {
@@ -240,8 +247,10 @@ func (w *walk) finish(entry location) {
 	for _, r := range w.returns {
 		// Probes on one instruction run in no set order, and an entry's must come before a return's.
 		_, hasStep := w.steps[r.location]
-		w.Returns = append(w.Returns, Return{
-			Place: r.place(), Shared: w.shared || !r.own, ByKernel: r.intoLeaf || hasStep || r.location == entry,
-		})
+		found := Return{Place: r.place(), Shared: w.shared || !r.own, ByKernel: r.intoLeaf || hasStep || r.location == entry}
+		if found.ByKernel {
+			found.Popped = r.file.Arch().ReturnAddressSize()
+		}
+		w.Returns = append(w.Returns, found)
 	}
 }

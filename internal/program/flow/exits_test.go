@@ -13,8 +13,8 @@ import (
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
-// describe assembles functions, each "name: instruction; ...", and lists the exits of f by offsets from its start.
-func describe(t *testing.T, machine string, functions ...string) (string, error) {
+// assembleFile makes a library of functions, each "name: instruction; ...".
+func assembleFile(t *testing.T, machine string, functions ...string) *File {
 	t.Helper()
 	testenv.RequireProgram(t, "clang")
 	testenv.RequireProgram(t, "ld.lld")
@@ -38,7 +38,14 @@ func describe(t *testing.T, machine string, functions ...string) (string, error)
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := symbols.Named("f")[0]
+	return file
+}
+
+// describe lists the exits of f by offsets from its start.
+func describe(t *testing.T, machine string, functions ...string) (string, error) {
+	t.Helper()
+	file := assembleFile(t, machine, functions...)
+	f := file.Named("f")[0]
 	found, err := file.Find(f, func(string) (*File, error) { return nil, errors.New("no libraries") })
 	if err != nil {
 		return "", err

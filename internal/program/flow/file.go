@@ -4,7 +4,6 @@ package flow
 
 import (
 	"cmp"
-	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -27,6 +26,7 @@ type File struct {
 	// nextFrame follows the order of .eh_frame, where a cold part comes right after its function.
 	nextFrame map[uint64]*frame.FrameDescriptionEntry
 	bodies    map[Span]*body
+	pages     map[uint64][]byte
 }
 
 // Open reads a file's unwind table and its imports. Code is read when it is needed.
@@ -37,9 +37,9 @@ func Open(symbols *elfsym.File) (_ *File, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	f := &File{File: symbols, machine: amd64{}, bodies: map[Span]*body{}, nextFrame: map[uint64]*frame.FrameDescriptionEntry{}}
-	if file.Machine == elf.EM_AARCH64 {
-		f.machine = arm64{}
+	f := &File{
+		File: symbols, machine: machineOf(file.Machine),
+		bodies: map[Span]*body{}, pages: map[uint64][]byte{}, nextFrame: map[uint64]*frame.FrameDescriptionEntry{},
 	}
 	f.symbols = slices.DeleteFunc(slices.Concat(symbols.Functions, symbols.Cold), func(s elfsym.Function) bool { return s.Size == 0 })
 	slices.SortStableFunc(f.symbols, func(a, b elfsym.Function) int {
@@ -63,7 +63,7 @@ func (f *File) readFrames(file *objfile.File) error {
 	if err != nil {
 		return err
 	}
-	frames, err := frame.Parse(data, binary.LittleEndian, 0, 8, section.Addr)
+	frames, err := frame.Parse(data, binary.LittleEndian, 0, int(f.Arch().WordSize()), section.Addr)
 	for i := 1; i < len(frames); i++ {
 		f.nextFrame[frames[i-1].Begin()] = frames[i]
 	}

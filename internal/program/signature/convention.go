@@ -20,6 +20,8 @@ type caller struct {
 func newCaller(arch hook.Arch, golang bool) *caller {
 	c := &caller{arch: arch, golang: golang, floats: 8}
 	switch {
+	case arch == hook.I386: // where options and the compiler decide what goes in registers
+		c.lost = true
 	case arch == hook.ARM64 && golang:
 		c.integers, c.floats = []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, 16
 	case arch == hook.ARM64:
@@ -35,6 +37,9 @@ func newCaller(arch hook.Arch, golang bool) *caller {
 // returned says where a C function leaves its result. On x86-64 the address for
 // a large one takes the first parameter's register.
 func (c *caller) returned(s shape) location {
+	if c.arch == hook.I386 {
+		return returnedOnI386(s)
+	}
 	results := &caller{arch: c.arch, integers: []uint64{0, 1}, floats: 4}
 	where := results.pass(s)
 	switch {
@@ -50,6 +55,19 @@ func (c *caller) returned(s shape) location {
 		c.integers = c.integers[1:]
 		rax, _ := c.arch.Register(0)
 		where = location{kind: behindPointer, parts: []hook.Part{{Register: rax}}}
+	}
+	return where
+}
+
+// returnedOnI386 knows numbers and pointers, which are in eax and edx.
+func returnedOnI386(s shape) location {
+	if s.unknown || s.aggregate || s.hasFloat() || s.size == 0 || s.size > 8 {
+		return location{kind: unclear}
+	}
+	where := location{kind: inRegisters}
+	for i, number := range []uint64{0, 2}[:(s.size+3)/4] {
+		register, _ := hook.I386.Register(number)
+		where.parts = append(where.parts, hook.Part{Register: register, At: 4 * int64(i), Size: int(min(s.size, 4))})
 	}
 	return where
 }
@@ -91,7 +109,7 @@ func (c *caller) inRegisters(pieces []leaf) (where location, ok bool) {
 }
 
 func (c *caller) onStack(size, align int64) location {
-	first := returnAddressSize(c.arch)
+	first := c.arch.ReturnAddressSize()
 	if c.golang {
 		first = 8
 	}

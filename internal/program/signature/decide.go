@@ -112,6 +112,8 @@ func (fn *function) decide(p *parameter) (where location, refusal string) {
 	// Elsewhere a single location may be a register that the prologue fills.
 	case p.stated.definite() && (p.exact || p.usual.definite() && fn.conventional || fn.tracked()):
 		return p.stated, ""
+	case p.stated.kind == onStack && fn.file.arch == hook.I386:
+		return p.stated, ""
 	case p.stated.kind == constant && fn.constantsWerePassed():
 		return p.stated, ""
 	case p.stated.kind == constant:

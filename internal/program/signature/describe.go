@@ -3,6 +3,7 @@ package signature
 import (
 	"context"
 	"debug/dwarf"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
@@ -72,6 +74,14 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 	arg := hook.Argument{Name: p.name, Type: types.of(p.typ, 0), Unavailable: refusal}
 	s := types.shape(p.typ)
 	size, sizeErr := btfbuilder.Sizeof(arg.Type)
+	narrowPointer := false
+	if fn.file.arch == hook.I386 {
+		if arg.Type, narrowPointer = narrowed(arg.Type); narrowPointer {
+			size = int(s.size)
+		} else if holdsPointer(arg.Type) {
+			sizeErr = errors.ErrUnsupported
+		}
+	}
 	_, isFloat := btf.UnderlyingType(arg.Type).(*btf.Float)
 	switch {
 	case isFloat:
@@ -87,6 +97,9 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 		arg.Place = hook.Place{Form: hook.Constant, Offset: where.offset}
 	case where.kind == onStack:
 		arg.Place = hook.Place{Offset: fn.file.arch.StackPointer(), Through: []int64{where.offset}}
+		if narrowPointer {
+			arg.Place.Size = size
+		}
 	case where.kind == behindPointer:
 		arg.Place = hook.Place{Offset: where.parts[0].Register, Through: []int64{where.offset}}
 	case !s.aggregate && len(where.parts) == 1:
@@ -95,6 +108,19 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 		arg.Place = hook.Place{Form: hook.InParts, Parts: where.parts}
 	}
 	return arg
+}
+
+// narrowed hides the target of a 32-bit program's pointer, if a probe would misread pointers in it.
+func narrowed(typ btf.Type) (_ btf.Type, isPointer bool) {
+	pointer, isPointer := btf.UnderlyingType(typ).(*btf.Pointer)
+	if isPointer && holdsPointer(pointer.Target) {
+		return btfbuilder.Pointer(btfbuilder.Void), true
+	}
+	return typ, isPointer
+}
+
+func holdsPointer(typ btf.Type) bool {
+	return typegraph.Holds(typ, func(part btf.Type) bool { _, is := part.(*btf.Pointer); return is })
 }
 
 // A function is one copy of a function's code.

@@ -69,7 +69,7 @@ func (fn *function) readStated(p *parameter, size int64) {
 // entry. An empty range there counts: that is how gcc gives the value that was
 // passed, if the function's first statement changes it without any code.
 func (fn *function) atEntry(offset uint64) []byte {
-	const addressSize = 8
+	addressSize := uint8(fn.file.arch.WordSize())
 	section := "loclists"
 	if fn.unit.version < 5 {
 		section = "loc"
@@ -78,7 +78,7 @@ func (fn *function) atEntry(offset uint64) []byte {
 	list.Base, _ = fn.unit.Val(dwarf.AttrLowpc).(uint64)
 	indexed := func(index uint64) uint64 {
 		table, _ := fn.unit.Val(dwarf.AttrAddrBase).(int64)
-		return fn.file.sectionAt("addr", uint64(table)+addressSize*index).Fixed(addressSize)
+		return fn.file.sectionAt("addr", uint64(table)+uint64(addressSize)*index).Fixed(addressSize)
 	}
 	for {
 		found, start, end := list.Next(indexed)
@@ -170,7 +170,7 @@ func (fn *function) place(c *objfile.Cursor, exact bool) location {
 	}
 	// Only the caller's part of the stack holds anything yet.
 	stack := func(offset int64) location {
-		if offset < returnAddressSize(arch) {
+		if offset < arch.ReturnAddressSize() {
 			return location{kind: unclear}
 		}
 		return location{kind: onStack, offset: offset}
@@ -188,10 +188,12 @@ func (fn *function) place(c *objfile.Cursor, exact bool) location {
 		return register(c.ULEB())
 	case op == opFbreg:
 		if base, _ := fn.Val(dwarf.AttrFrameBase).([]byte); slices.Equal(base, []byte{opCallFrameCFA}) {
-			return stack(returnAddressSize(arch) + c.SLEB())
+			return stack(arch.ReturnAddressSize() + c.SLEB())
+		} else if ebp := byte(opReg0 + 5); arch == hook.I386 && slices.Equal(base, []byte{ebp}) {
+			return stack(c.SLEB() - 4) // the prologue pushes it first
 		}
 	case op == opCallFrameCFA:
-		return stack(returnAddressSize(arch))
+		return stack(arch.ReturnAddressSize())
 	case op >= opBreg0 && op < opRegx && exact:
 		pointer := register(op - opBreg0)
 		if pointer.kind == inRegisters && pointer.parts[0].Register == arch.StackPointer() {
@@ -240,12 +242,4 @@ func (fn *function) registersIn(expression []byte) (registers []int64) {
 		}
 	}
 	return registers
-}
-
-// returnAddressSize is how much a call instruction pushes.
-func returnAddressSize(arch hook.Arch) int64 {
-	if arch == hook.ARM64 {
-		return 0
-	}
-	return 8
 }

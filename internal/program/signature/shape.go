@@ -79,7 +79,7 @@ func (known shapes) measure(typ *entry, depth int) shape {
 	size := typ.number(dwarf.AttrByteSize)
 	switch typ.Tag {
 	case dwarf.TagPointerType, dwarf.TagReferenceType, dwarf.TagRvalueReferenceType, dwarf.TagSubroutineType:
-		return scalarShape(8, false)
+		return scalarShape(typ.file.arch.WordSize(), false)
 	case dwarf.TagEnumerationType:
 		return scalarShape(size, false)
 	case dwarf.TagBaseType:

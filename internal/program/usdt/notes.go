@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -22,13 +20,12 @@ type Site struct {
 	Provider, Name string
 	// Address is as the linker gave it, and Offset its place in the file.
 	Address, Offset uint64
-	// Semaphore is the place in the file of the counter that enables it, or 0.
-	Semaphore uint64
+	Semaphore       Semaphore
 	// Err says why the site cannot be probed.
 	Err error
 
-	operands               string
-	base, semaphoreAddress uint64
+	operands string
+	base     uint64
 }
 
 // File holds a binary's markers.
@@ -54,12 +51,9 @@ func Open(path string) (_ *File, err error) {
 	if section == nil {
 		return file, nil
 	}
-	if program.Class != elf.ELFCLASS64 {
-		return nil, fmt.Errorf("%s is a 32-bit program, whose markers are not supported", path)
-	}
 	notes, err := section.Data()
 	if err == nil {
-		file.Sites, err = parseNotes(notes)
+		file.Sites, err = parseNotes(notes, addressSize(program))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
@@ -77,10 +71,23 @@ func Open(path string) (_ *File, err error) {
 	return file, nil
 }
 
-func parseNotes(data []byte) (sites []Site, err error) {
-	const addressesSize, markerType = 24, 3
-	order := binary.LittleEndian
-	notes, err := objfile.ParseNotes(notesSection, data, order)
+func addressSize(program *objfile.File) int {
+	if program.Class == elf.ELFCLASS32 {
+		return 4
+	}
+	return 8
+}
+
+func readAddress(data []byte, size int) uint64 {
+	if size == 4 {
+		return uint64(binary.LittleEndian.Uint32(data))
+	}
+	return binary.LittleEndian.Uint64(data)
+}
+
+func parseNotes(data []byte, size int) (sites []Site, err error) {
+	const markerType = 3
+	notes, err := objfile.ParseNotes(notesSection, data, binary.LittleEndian)
 	if err != nil {
 		return nil, err
 	}
@@ -89,13 +96,13 @@ func parseNotes(data []byte) (sites []Site, err error) {
 			continue
 		}
 		body := note.Data
-		texts := strings.SplitN(string(body[min(addressesSize, len(body)):]), "\x00", 4)
+		texts := strings.SplitN(string(body[min(3*size, len(body)):]), "\x00", 4)
 		if len(texts) < 4 || texts[0] == "" || texts[1] == "" {
 			return nil, objfile.Damaged(notesSection, note.Offset, "a note lacks its provider, name or arguments")
 		}
 		sites = append(sites, Site{
 			Provider: texts[0], Name: texts[1], operands: texts[2],
-			Address: order.Uint64(body), base: order.Uint64(body[8:]), semaphoreAddress: order.Uint64(body[16:]),
+			Address: readAddress(body, size), base: readAddress(body[size:], size), Semaphore: Semaphore{Address: readAddress(body[2*size:], size)},
 		})
 	}
 	return sites, nil
@@ -120,22 +127,16 @@ func (s *Site) locate(program *objfile.File) error {
 	if !slices.ContainsFunc(nops[program.Machine], func(nop string) bool { return bytes.HasPrefix(instruction[:n], []byte(nop)) }) {
 		return fmt.Errorf("its note gives the address %#x, where there is no nop", s.Address)
 	}
-	if s.semaphoreAddress == 0 {
+	if s.Semaphore.Address == 0 {
 		return nil
 	}
-	address := s.semaphoreAddress + moved
-	data := segmentOf(program, address, elf.PF_W)
-	if data == nil {
-		return errors.New(`its semaphore is not in the file's writable data, so the kernel cannot raise it; define it with __attribute__((section(".probes")))`)
-	}
-	if s.Semaphore = address - data.Vaddr + data.Off; s.Semaphore > math.MaxUint32 || s.Semaphore%2 != 0 {
-		return fmt.Errorf("the kernel cannot raise a semaphore at offset %#x of a file", s.Semaphore)
-	}
-	return nil
+	s.Semaphore.Address += moved
+	return s.Semaphore.locate(program)
 }
 
 var nops = map[elf.Machine][]string{
 	elf.EM_X86_64:  {"\x90", "\x0f\x1f"},
+	elf.EM_386:     {"\x90", "\x0f\x1f"},
 	elf.EM_AARCH64: {"\x1f\x20\x03\xd5"},
 }
 

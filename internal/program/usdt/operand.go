@@ -1,6 +1,7 @@
 package usdt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,7 +43,10 @@ func (f *File) Arguments(site Site, arch hook.Arch) []hook.Argument {
 		case arch == hook.ARM64:
 			argument.Place, err = placeARM64(operand)
 		default:
-			argument.Place, err = f.placeAMD64(operand, site.Address)
+			argument.Place, err = f.placeX86(fromIntel(operand), site.Address, arch)
+			if inRegister := argument.Place.Form == hook.Direct; err == nil && arch == hook.I386 && inRegister && strings.HasSuffix(size, "8") {
+				err = errors.New("that register holds only half of it")
+			}
 		}
 		if err != nil {
 			argument.Unavailable = fmt.Sprintf("the marker at %#x gives it as %q, and %v", site.Address, text, err)
@@ -52,16 +56,17 @@ func (f *File) Arguments(site Site, arch hook.Arch) []hook.Argument {
 	return arguments
 }
 
-// splitOperands splits at spaces, but not those in arm64's [sp, 8].
+// splitOperands splits before each size, as an operand may hold spaces. Without sizes it splits at each space.
 func splitOperands(text string) (operands []string) {
-	open := false
+	sized := false
 	for field := range strings.FieldsSeq(text) {
-		if open {
-			operands[len(operands)-1] += " " + field
+		size, _, marked := strings.Cut(field, "@")
+		_, err := strconv.Atoi(strings.TrimSuffix(size, "f"))
+		if startsOne := marked && err == nil; startsOne || !sized {
+			operands, sized = append(operands, field), startsOne
 		} else {
-			operands = append(operands, field)
+			operands[len(operands)-1] += " " + field
 		}
-		open = !strings.ContainsAny(field, "])") && (open || strings.ContainsAny(field, "[("))
 	}
 	return operands
 }
@@ -83,7 +88,7 @@ var amd64Names = [][]string{
 	{"r12", "r12d", "r12w", "r12b"}, {"r13", "r13d", "r13w", "r13b"}, {"r14", "r14d", "r14w", "r14b"}, {"r15", "r15d", "r15w", "r15b"},
 }
 
-func registerAMD64(text string) (offset int64, whole, ok bool) {
+func registerAMD64(text string) (offset, size int64, ok bool) {
 	const highByte = 4
 	name, marked := strings.CutPrefix(strings.TrimSpace(text), "%")
 	for n, names := range amd64Names {
@@ -91,14 +96,14 @@ func registerAMD64(text string) (offset int64, whole, ok bool) {
 			if offset, _ = hook.AMD64.Register(uint64(n)); i == highByte {
 				offset++
 			}
-			return offset, i == 0, true
+			return offset, int64(max(8>>i, 1)), true
 		}
 	}
-	return 0, false, false
+	return 0, 0, false
 }
 
-// placeAMD64 reads $CONSTANT, %REGISTER or DISPLACEMENT(BASE,INDEX,SCALE).
-func (f *File) placeAMD64(operand string, site uint64) (hook.Place, error) {
+// placeX86 reads $CONSTANT, %REGISTER or DISPLACEMENT(BASE,INDEX,SCALE).
+func (f *File) placeX86(operand string, site uint64, arch hook.Arch) (hook.Place, error) {
 	if offset, _, ok := registerAMD64(operand); ok {
 		return hook.Place{Offset: offset}, nil
 	}
@@ -127,7 +132,7 @@ func (f *File) placeAMD64(operand string, site uint64) (hook.Place, error) {
 		}
 	}
 	for i, name := range registers[:min(len(registers), 2)] {
-		if register, whole, _ := registerAMD64(name); whole {
+		if register, size, _ := registerAMD64(name); size == arch.WordSize() {
 			place.Terms = append(place.Terms, hook.Term{Register: register, Scale: scales[i]})
 		} else if name != "" {
 			return hook.Place{}, errOperand
@@ -144,6 +149,16 @@ func (f *File) sum(text string) (total int64, symbolic bool, err error) {
 		text = text[end:]
 		if n, ok := number(term); ok {
 			total += n
+			continue
+		}
+		// Position-independent 32-bit code keeps the address of its global offset table in a register.
+		if name, relative := strings.CutSuffix(term, "@GOTOFF"); relative {
+			address, err := f.symbol(name)
+			table, tableErr := f.symbol("_GLOBAL_OFFSET_TABLE_")
+			if err := cmp.Or(err, tableErr); err != nil {
+				return 0, false, err
+			}
+			total += int64(address - table)
 			continue
 		}
 		if symbolic || term == "" || strings.ContainsAny(term, "-%:@ ") {

@@ -33,6 +33,21 @@ var operands = map[hook.Arch]map[string]hook.Place{
 		"2@table(,%rdx,8)":      at(0x4000, rdx, 8),
 		"4@table":               at(0x4000),
 		"4@8+table(%rip)":       {Offset: rip, Through: []int64{0x3008}},
+
+		"-4@eax":                       {Offset: rax},
+		"-4@-5":                        {Form: hook.Constant, Offset: -5},
+		"8@OFFSET FLAT:table+8":        {Form: hook.Constant, Offset: 0x4008},
+		"-4@DWORD PTR -20[rbp]":        at(-20, rbp, 1),
+		"-4@dword ptr [rbp - 20]":      at(-20, rbp, 1),
+		"2@WORD PTR 6[rax+rdx*2]":      at(6, rax, 1, rdx, 2),
+		"2@word ptr [rax + 2*rdx + 6]": at(6, rax, 1, rdx, 2),
+		"1@BYTE PTR [rax+rdx]":         at(0, rax, 1, rdx, 1),
+		"2@WORD PTR table[0+rdx*8]":    at(0x4000, rdx, 8),
+		"4@DWORD PTR table[rip+8]":     {Offset: rip, Through: []int64{0x3008}},
+	},
+	hook.I386: {
+		"-4@%eax":    {Offset: rax},
+		"-8@8(%ebp)": at(8, rbp, 1),
 	},
 	hook.ARM64: {
 		"-4@x1":             {Offset: 8},
@@ -50,8 +65,9 @@ var operands = map[hook.Arch]map[string]hook.Place{
 var refused = map[hook.Arch][]string{
 	hook.AMD64: {
 		"8@%xmm0", "8f@%rax", "16@%rax", "4@%fs:8", "4@%fs:n@tpoff", "4@missing(%rip)", "4@twice(%rip)", "4@8(%rip)", "4@(%eax)",
-		"4@(%rax,%rdx,3)", "4@", "4@$", "4@()", "4@table+table",
+		"4@(%rax,%rdx,3)", "4@", "4@$", "4@()", "4@table+table", "4@DWORD PTR fs:8", "4@DWORD PTR [rax+rbx+rdx]",
 	},
+	hook.I386:  {"8@%eax", "4@(%rax)"},
 	hook.ARM64: {"8@d0", "8@x31", "4@[x0, #:lo12:table]", "4@[x0, w1, sxtw 2]", "4@[]", "4@[w0]"},
 }
 
@@ -103,14 +119,14 @@ func FuzzOperands(f *testing.F) {
 
 func FuzzNotes(f *testing.F) {
 	note := "\x08\x00\x00\x00\x1e\x00\x00\x00\x03\x00\x00\x00stapsdt\x00" + strings.Repeat("\x01", 24) + "a\x00bc\x00\x00"
-	if sites, err := parseNotes([]byte(note)); err != nil || len(sites) != 1 || sites[0].Name != "bc" {
+	if sites, err := parseNotes([]byte(note), 8); err != nil || len(sites) != 1 || sites[0].Name != "bc" {
 		f.Fatalf("got %+v, %v", sites, err)
 	}
 	for n := range len(note) + 1 {
 		f.Add([]byte(note[:n]))
 	}
 	f.Fuzz(func(t *testing.T, notes []byte) {
-		if _, err := parseNotes(notes); err != nil && !strings.Contains(err.Error(), notesSection+", offset") {
+		if _, err := parseNotes(notes, 8); err != nil && !strings.Contains(err.Error(), notesSection+", offset") {
 			t.Errorf("the error names no place: %v", err)
 		}
 	})
