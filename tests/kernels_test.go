@@ -62,6 +62,16 @@ func TestKernels(t *testing.T) {
 	})
 }
 
+// `bpfsh test tests` finds the guests' suites too, which take CPUs offline and register tables.
+func TestEachGuestSuiteStartsWithItsGuard(t *testing.T) {
+	guarded := regexp.MustCompile(`^(?s:""".*?""")\s+(load\(.*\)\s+)+require_guest\(\)\n`)
+	for _, file := range suites(t, "tests/guest") {
+		if !guarded.Match(must(os.ReadFile(filepath.Join(testenv.Root(t), file)))) {
+			t.Errorf("%s does not start with require_guest(), from guard.star", file)
+		}
+	}
+}
+
 func suites(t *testing.T, folder string) []string {
 	return must(fs.Glob(os.DirFS(testenv.Root(t)), folder+"/*_test.star"))
 }

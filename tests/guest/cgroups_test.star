@@ -1,5 +1,9 @@
 """Per-cgroup counters while CPUs come and go."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 WITH_HOTPLUG = """
 load("@bpfsh/cgroups.star", "count_cgroups")
 group, cpu = cgroup.create("hotplug"), kernel.cpus[-1]

@@ -1,5 +1,9 @@
 """What changes the whole machine: struct_ops, run-time statistics and pins."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 BPFSH = "/proc/%d/exe" % os.pid
 TEN = [asm.mov(R0, 10), asm.exit()]
 MINIMAL = {"name": "minimal", "ssthresh": TEN, "undo_cwnd": TEN, "cong_avoid": TEN}

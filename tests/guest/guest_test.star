@@ -1,5 +1,9 @@
 """What a script can count on in a guest."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 def test_host_files_are_read_only():
     assert.contains(os.read_file("go.mod"), "module ")
     assert.fails(lambda: os.write_file("/usr/bpfsh-test", "text"), "read-only")

@@ -1,5 +1,9 @@
 """What kill -9 would leave in the kernel itself."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 KILLED = """
 ten = [asm.mov(R0, 10), asm.exit()]
 struct_ops("tcp_congestion_ops", {"name": "orphan", "ssthresh": ten, "undo_cwnd": ten, "cong_avoid": ten})

@@ -1,5 +1,9 @@
 """Events that the kernel keeps from a probe are seen after all, or counted."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 BPFSH = "/proc/%d/exe" % os.pid
 SAMPLE_RATE = "/proc/sys/kernel/perf_event_max_sample_rate"
 

@@ -1,5 +1,9 @@
 """Compiled probes that need kprobes, modules or a machine of their own."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 def test_a_modules_function_is_typed_by_its_btf():
     run(["modprobe", "loop"])
     opened = maps.counter()

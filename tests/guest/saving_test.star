@@ -1,5 +1,9 @@
 """A result that would end with the guest is refused."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 SELF = "/run/bpfsh/bpfsh"
 REFUSAL = "would end with the guest"
 

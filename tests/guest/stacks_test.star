@@ -1,5 +1,9 @@
 """Stacks through modules, BPF programs and kernel threads."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 def test_a_module_is_named():
     run(["modprobe", "veth"])
     seen = maps.counter()

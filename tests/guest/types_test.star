@@ -1,5 +1,9 @@
 """The types of a module, which this loads."""
 
+load("guard.star", "require_guest")
+
+require_guest()
+
 def test_module_types():
     run(["modprobe", "tun"])
     tun = btf.module("tun")
