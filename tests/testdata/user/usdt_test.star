@@ -49,13 +49,17 @@ def test_example():
     output = run([BPFSH, "examples/user/markers.star"] + built("shop"), capture = True).stdout
     assert.eq(output.split()[-6:], "cake 75 refund -60 tea 45".split())
 
+def saw_it_raised(child):
+    """The kernel adds one for each mapping of the marker's page, and lld makes several."""
+    return child.wait().stdout != "0\n"
+
 def test_semaphore_that_lld_left_in_a_shared_page():
     binary = built("markers-lld")[0]
     hook, hits = "usdt:%s:shop:guarded" % binary, maps.counter()
     held, detached = spawn([binary], capture = True), spawn([binary], capture = True)
     attach(hook, lambda ctx: hits["mapped"].add(), pid = held.pid)
     attach(hook, lambda ctx: hits["detached"].add(), pid = detached.pid).detach()
-    assert.eq([child.wait().stdout for child in [held, detached]], ["1\n", "0\n"])
+    assert.eq([saw_it_raised(child) for child in [held, detached]], [True, False])
     assert.eq(hits.items(), [("mapped", 1)])
 
 def test_semaphore_that_lld_left_in_a_file_mapped_later():
@@ -66,4 +70,4 @@ def test_semaphore_that_lld_left_in_a_file_mapped_later():
     if error and not os.getenv("IN_GUEST"):  # the guests' kernels are known to allow it
         assert.contains(error.message, "does not let a probe write it")
     else:
-        assert.eq((error, child.wait().stdout, hits.total(), link.missed), (None, "1\n", 1, 0))
+        assert.eq((error, saw_it_raised(child), hits.total(), link.missed), (None, True, 1, 0))
