@@ -47,7 +47,8 @@ func (o Omission) String() string {
 	return fmt.Sprintf("%s: %d, such as %.80q", o.What, o.Count, o.Example)
 }
 
-// Convert reads the DWARF of an ELF file, or of its separate debug file.
+// Convert reads the DWARF of an ELF file, with what is kept in debug files, in a file
+// that dwz shares and in split DWARF. If DEBUGINFOD_URLS is set, it may download those.
 // An error for damaged input gives the section and the offset in it.
 func Convert(ctx context.Context, path string, opts Options) (result *Result, err error) {
 	err = ConvertAll(ctx, []string{path}, opts, func(_ int, r *Result, err error) error {
@@ -87,7 +88,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 	lanes := min(opts.Jobs, len(paths))
 	for range lanes {
 		group.Go(func() {
-			var opener objfile.Opener
+			opener := objfile.Opener{Context: ctx}
 			converter := reader.Converter{Workers: opts.Jobs / lanes, Base: (*flat.Table)(opts.Base), Progress: progress, Once: len(paths) == 1}
 			for i := int(next.Add(1)) - 1; i < len(paths) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				result, err := convert(ctx, &opener, &converter, paths[i])
@@ -106,14 +107,23 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 }
 
 func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Converter, path string) (*Result, error) {
-	file, err := opener.OpenDWARF(path)
+	debug, err := opener.OpenDWARF(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	defer file.Close()
-	table, omissions, err := converter.Convert(ctx, file)
+	defer debug.Close()
+	return convertOpen(ctx, converter, debug)
+}
+
+// ConvertOpen is [Convert] for bpfsh's own packages, which have read some of the DWARF already.
+func ConvertOpen(ctx context.Context, debug *objfile.DWARF) (*Result, error) {
+	return convertOpen(ctx, &reader.Converter{Workers: runtime.GOMAXPROCS(0), Once: true}, debug)
+}
+
+func convertOpen(ctx context.Context, converter *reader.Converter, debug *objfile.DWARF) (*Result, error) {
+	table, omissions, err := converter.Convert(ctx, debug)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Path, err)
+		return nil, fmt.Errorf("%s: %w", debug.File.Path, err)
 	}
 	result := &Result{Table: (*btfbuilder.Table)(table)}
 	for _, o := range omissions {

@@ -16,12 +16,14 @@ import (
 func TestRefusalsSayWhy(t *testing.T) {
 	const linked = "gcc -g -o out first.c second.c"
 	want := map[string]string{
-		"gcc -c -o out kinds.c":                                 "no DWARF; build it with -g",
-		"gcc -g1 -c -o out kinds.c":                             "describes no types",
-		"gcc -g -gsplit-dwarf -c -o out kinds.c":                "split DWARF",
-		"gcc -gdwarf-4 -gsplit-dwarf -c -o out kinds.c":         "split DWARF",
-		"clang -g -gsplit-dwarf -c kinds.c && mv kinds.dwo out": "split DWARF",
-		linked + " && cp out other && dwz -m common out other":  "dwz",
+		"gcc -c -o out kinds.c":                                                                                                     "no DWARF; build it with -g",
+		"gcc -g1 -c -o out kinds.c":                                                                                                 "describes no types",
+		"gcc -g -gsplit-dwarf -c -o out kinds.c && rm *.dwo":                                                                        "split DWARF is in neither",
+		"gcc -gdwarf-4 -gsplit-dwarf -c -o out kinds.c && rm *.dwo":                                                                 "split DWARF is in neither",
+		"clang -g -gsplit-dwarf -c first.c second.c && mv first.o out && mv second.dwo first.dwo":                                   "from another build",
+		"clang -g -gsplit-dwarf -c kinds.c && mv kinds.dwo out":                                                                     "name the program that it belongs to",
+		linked + " && cp out other && dwz -m common out other && rm common":                                                         "dwz moved part of its DWARF to a shared file",
+		linked + " && cp out other && dwz -m common out other && cp other common":                                                   "from another build",
 		linked + " && objcopy --only-keep-debug out d && objcopy -S --add-gnu-debuglink=d out && gcc -g -shared -fPIC -o d third.c": "from another build",
 		"cp kinds.c out": "not an ELF file",
 		"mkfifo out":     "not a regular file",

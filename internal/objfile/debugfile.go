@@ -7,85 +7,139 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
+	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/bpfsh/bpfsh/internal/debuginfod"
 )
 
-// ErrNoDWARF means that neither a file nor a debug file for it holds DWARF.
-var ErrNoDWARF = errors.New("no DWARF")
+const systemDebugRoot = "/usr/lib/debug"
 
-// OpenDWARF opens path, or its separate debug file if it has no DWARF of its own.
-// Its errors leave it to the caller to name the path.
-func OpenDWARF(path string) (*File, error) { return new(Opener).OpenDWARF(path) }
+func (o *Opener) debugRoot() string { return cmp.Or(o.DebugRoot, systemDebugRoot) }
 
-// OpenDWARF is like the package's OpenDWARF.
-func (o *Opener) OpenDWARF(path string) (*File, error) {
-	f, err := o.open(path)
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	if f.hasDWARF() {
-		return f, nil
-	}
-	debug, tried := f.findDebugFile("DWARF", (*File).hasDWARF)
-	if debug != nil {
-		debug.stripped = f
-		return debug, nil
-	}
-	f.Close()
-	if len(tried) == 0 {
-		return nil, fmt.Errorf("%w; build it with -g", ErrNoDWARF)
-	}
-	return nil, fmt.Errorf("%w, here or in %s; build it with -g, or install its debug package", ErrNoDWARF, strings.Join(tried, ", "))
+// A search looks for a file that holds some of another's debug data. A file from another
+// build would give wrong layouts and names, so each is verified.
+type search struct {
+	from    *File
+	wanted  string
+	has     func(*File) bool
+	matches func(*File) bool // nil if the caller verifies the file
+	// forMain says that the file holds the main part, which alone may use the opener's memory.
+	forMain bool
+	// damaged, if set, gets the error of a file that is there but cannot be read.
+	damaged *error
+
+	found *File
+	// tried says which places would not do, and why.
+	tried []string
 }
 
-// findDebugFile looks where debuggers do, by build ID and then by debug link, for a
-// file that has what is wanted. A file from another build would give wrong layouts
-// and names, so each is verified. If none will do, it says which it tried and why.
-func (f *File) findDebugFile(wanted string, has func(*File) bool) (found *File, tried []string) {
-	root := cmp.Or(f.opener.DebugRoot, "/usr/lib/debug")
-	try := func(path string, matches func(*File) bool) *File {
-		if _, err := os.Stat(path); err != nil {
-			tried = append(tried, fmt.Sprintf("%q", path))
-			return nil
-		}
-		debug, err := f.opener.open(path)
-		switch {
-		case err != nil:
-			tried = append(tried, fmt.Sprintf("%q (%v)", path, withoutPath(err)))
-			return nil
-		case !has(debug):
-			tried = append(tried, fmt.Sprintf("%q (no %s either)", path, wanted))
-		case !matches(debug):
-			tried = append(tried, fmt.Sprintf("%q (from another build)", path))
-		default:
-			return debug
-		}
-		debug.Close()
-		return nil
-	}
+func (s *search) places() string { return strings.Join(s.tried, ", ") }
 
-	id := f.BuildID()
-	sameID := func(debug *File) bool { return id != "" && debug.BuildID() == id }
-	if len(id) > 2 {
-		if debug := try(filepath.Join(root, ".build-id", id[:2], id[2:]+".debug"), sameID); debug != nil {
-			return debug, nil
-		}
+func (s *search) note(place, why string) {
+	if place = fmt.Sprintf("%q", place); why != "" {
+		place += " (" + why + ")"
 	}
-	if name, sum, ok := f.debugLink(); ok {
-		path, _ := filepath.Abs(f.Path)
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			path = resolved
-		}
-		home := filepath.Dir(path)
-		for _, dir := range []string{home, filepath.Join(home, ".debug"), filepath.Join(root, home)} {
-			if debug := try(filepath.Join(dir, name), func(d *File) bool { return sameID(d) || d.hasChecksum(sum) }); debug != nil {
-				return debug, nil
+	if !slices.Contains(s.tried, place) {
+		s.tried = append(s.tried, place)
+	}
+}
+
+// try takes the first of some paths that will do. They lie under root, if that is not empty.
+func (s *search) try(root string, paths ...string) bool {
+	for _, path := range paths {
+		err := s.consider(root, path)
+		switch {
+		case err == nil:
+			return true
+		case errors.Is(err, fs.ErrNotExist):
+			s.note(root+path, "")
+		default:
+			s.note(root+path, err.Error())
+			if s.damaged != nil && IsDamage(err) {
+				*s.damaged = fmt.Errorf("%s: %w", root+path, err)
 			}
 		}
 	}
-	return nil, tried
+	return false
+}
+
+func (s *search) consider(root, path string) (err error) {
+	opener := s.from.opener
+	if !s.forMain {
+		opener = &Opener{DebugRoot: opener.DebugRoot, Context: opener.Context}
+	}
+	f, err := opener.openIn(root, path)
+	if err != nil {
+		return withoutPath(err)
+	}
+	defer func() {
+		if err != nil {
+			f.Close()
+		}
+	}()
+	defer Catch(&err)
+	switch {
+	case !s.has(f):
+		return fmt.Errorf("no %s either", s.wanted)
+	case s.matches != nil && !s.matches(f):
+		return errors.New("from another build")
+	}
+	s.found = f
+	return nil
+}
+
+// byBuildID looks among the debug files of the file's own container, and then among the host's.
+func (s *search) byBuildID(id string) bool {
+	if len(id) <= 2 {
+		return false
+	}
+	name := filepath.Join(".build-id", id[:2], id[2:]+".debug")
+	root := s.from.program().root
+	return root != "" && s.try(root, filepath.Join(systemDebugRoot, name)) || s.try("", filepath.Join(s.from.opener.debugRoot(), name))
+}
+
+// installedDebugFile looks where debuggers do: by build ID, and then by debug link.
+func (s *search) installedDebugFile() bool {
+	f, id := s.from, s.from.BuildID()
+	sameID := func(debug *File) bool { return id != "" && debug.BuildID() == id }
+	if s.matches = sameID; s.byBuildID(id) {
+		return true
+	}
+	name, sum, ok := f.debugLink()
+	if !ok {
+		return false
+	}
+	s.matches = func(debug *File) bool { return sameID(debug) || debug.hasChecksum(sum) }
+	home := filepath.Dir(f.home())
+	return s.try(f.root, filepath.Join(home, name), filepath.Join(home, ".debug", name), filepath.Join(f.opener.debugRoot(), home, name))
+}
+
+// download asks the debuginfod servers, if the user has named any.
+func (s *search) download(id string) bool {
+	request := debuginfod.Request{BuildID: id, For: filepath.Base(s.from.program().home())}
+	request.Verify = func(path string) error {
+		err := s.consider("", path)
+		if err == nil {
+			err = s.found.Close()
+		}
+		return err
+	}
+	path, err := debuginfod.Fetch(s.from.opener.Context, request)
+	if err != nil && !errors.Is(err, debuginfod.ErrNotAsked) {
+		s.tried = append(s.tried, fmt.Sprintf("debuginfod (%v)", err))
+	}
+	return err == nil && s.try("", path)
+}
+
+// under returns where a name leads from a folder.
+func under(folder, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(folder, name)
 }
 
 func (f *File) debugLink() (name string, sum uint32, ok bool) {

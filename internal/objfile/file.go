@@ -1,18 +1,20 @@
 // Package objfile is the one place that opens ELF files. It reads their notes and
 // symbols, finds their separate debug files, and gets at their DWARF sections however
-// those are stored: compressed, unrelocated or in pieces. It decodes DWARF's numbers
-// and lists, and leaves their meaning to its callers.
+// those are stored: compressed, unrelocated or in pieces. It decodes DWARF's units, entries
+// and lists, in whichever files they are, and leaves their meaning to its callers.
 package objfile
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"sync"
 )
 
 // File is an open ELF file. Only Symbols, and reading from a Section, may run
@@ -23,16 +25,17 @@ import (
 // distinct addresses. Symbols and relocated DWARF agree on them.
 type File struct {
 	*elf.File
-	// Path names the file. After OpenDWARF, that may be a separate debug file.
 	Path string
 
-	reader    io.ReaderAt
-	size      uint64
-	closer    io.Closer
-	stripped  *File // the file opened, if this is its debug file
-	opener    *Opener
-	addresses []uint64 // by section; for a piece of a DWARF section, its offset in the whole
-	relocator *relocator
+	reader     io.ReaderAt
+	size       uint64
+	file       *os.File // nil if it is in memory
+	root       string   // of the process through which it was reached, where its debug files are too
+	stripped   *File    // the file opened, if this is its debug file
+	opener     *Opener
+	addresses  []uint64 // by section; for a piece of a DWARF section, its offset in the whole
+	relocator  *relocator
+	relocating sync.Mutex
 }
 
 // Opener opens files one after another. Each takes over the memory of the one
@@ -40,10 +43,17 @@ type File struct {
 type Opener struct {
 	// DebugRoot replaces /usr/lib/debug as the home of separate debug files.
 	DebugRoot string
-	buffers   map[string][]byte
+	// Context, if set, ends a download from debuginfod. Otherwise Ctrl-C does.
+	Context context.Context
+
+	mu      sync.Mutex // for the buffers
+	buffers map[string][]byte
 }
 
-// Open opens the ELF file at path. Its error names the path, unless it is a *Damage:
+// Open opens the ELF file at path. If that leads through /proc/PID, by root, exe or
+// map_files, its debug files are looked for in that process's container too.
+//
+// Its error names the path, unless it is a *Damage:
 // then the caller knows best how to say what it expected of the file.
 func Open(path string) (*File, error) { return new(Opener).open(path) }
 
@@ -72,7 +82,7 @@ func (o *Opener) open(path string) (*File, error) {
 		file.Close()
 		return nil, err
 	}
-	f.Path, f.closer = path, file
+	f.Path, f.file, f.root = path, file, rootOf(path)
 	return f, nil
 }
 
@@ -111,8 +121,8 @@ func (f *File) Close() error {
 	if f.stripped != nil {
 		err = f.stripped.Close()
 	}
-	if f.closer != nil {
-		err = errors.Join(err, f.closer.Close())
+	if f.file != nil {
+		err = errors.Join(err, f.file.Close())
 	}
 	return err
 }

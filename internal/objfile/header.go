@@ -27,7 +27,7 @@ func parseGuarded(r io.ReaderAt) (_ *elf.File, err error) {
 // checkHeader explains the commonest faults better than debug/elf does.
 func checkHeader(r io.ReaderAt, size uint64) error {
 	var h [64]byte
-	n, _ := r.ReadAt(h[:], 0)
+	n, _ := r.ReadAt(h[:min(size, uint64(len(h)))], 0) // a file of /proc has no size, and reading it may wait
 	if !bytes.HasPrefix(h[:n], []byte(elf.ELFMAG)) {
 		return Damaged("ELF header", 0, "no magic number; this is not an ELF file%s", guessFormat(h[:n]))
 	}

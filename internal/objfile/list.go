@@ -7,6 +7,8 @@ type List struct {
 	Version, AddressSize uint8
 	// Locations marks a location list, in which an expression follows each entry.
 	Locations bool
+	// Split marks a list in a .dwo or .dwp file.
+	Split bool
 	// Base starts as the unit's low address. Entries may change it.
 	Base uint64
 }
@@ -41,7 +43,7 @@ const (
 // indexed for an address in the unit's part of .debug_addr. In a location list,
 // the caller then reads the expression, which starts with ExpressionLength.
 func (l *List) Next(indexed func(index uint64) uint64) (entry ListEntry, start, end uint64) {
-	if l.Version < 5 {
+	if l.Version < 5 && (!l.Split || !l.Locations) {
 		return l.nextPair()
 	}
 	for {
@@ -60,9 +62,9 @@ func (l *List) Next(indexed func(index uint64) uint64) (entry ListEntry, start, 
 			return ListRange, indexed(l.ULEB()), indexed(l.ULEB())
 		case lleStartxLength:
 			start = indexed(l.ULEB())
-			return ListRange, start, start + l.ULEB()
+			return ListRange, start, start + l.distance()
 		case lleOffsetPair:
-			return ListRange, l.Base + l.ULEB(), l.Base + l.ULEB()
+			return ListRange, l.Base + l.distance(), l.Base + l.distance()
 		case lleStartEnd:
 			return ListRange, l.Fixed(l.AddressSize), l.Fixed(l.AddressSize)
 		case lleStartLength:
@@ -79,6 +81,14 @@ func (l *List) Next(indexed func(index uint64) uint64) (entry ListEntry, start, 
 			return ListUnknown, 0, 0
 		}
 	}
+}
+
+// distance reads a length or an offset. Split DWARF 4 has version 5's first codes, with wider numbers.
+func (l *List) distance() uint64 {
+	if l.Version < 5 {
+		return l.Fixed(4)
+	}
+	return l.ULEB()
 }
 
 // nextPair reads the lists of DWARF 2 to 4, which are pairs of addresses.

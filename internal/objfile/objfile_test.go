@@ -37,13 +37,13 @@ func TestDebugFileByBuildID(t *testing.T) {
 	}
 	defer f.Close()
 	mains := 0
-	err = f.Symbols(func(s Symbol) {
+	err = f.File.Symbols(func(s Symbol) {
 		if string(s.Name) == "main" {
 			mains++
 		}
 	})
-	if filepath.Base(f.Path) != "cdef01.debug" || mains != 1 || err != nil {
-		t.Errorf("%s has main %d times (error: %v)", f.Path, mains, err)
+	if filepath.Base(f.File.Path) != "cdef01.debug" || mains != 1 || err != nil {
+		t.Errorf("%s has main %d times (error: %v)", f.File.Path, mains, err)
 	}
 	_, err = (&Opener{DebugRoot: dir + "/bad"}).OpenDWARF(dir + "/a")
 	if !errors.Is(err, ErrNoDWARF) || !strings.Contains(err.Error(), "from another build") {

@@ -68,6 +68,8 @@ func (f *File) relocate(section int, data []byte) (err error) {
 	if f.Type != elf.ET_REL {
 		return nil
 	}
+	f.relocating.Lock()
+	defer f.relocating.Unlock()
 	if f.relocator == nil {
 		if f.relocator, err = f.newRelocator(); err != nil {
 			return err
@@ -76,7 +78,7 @@ func (f *File) relocate(section int, data []byte) (err error) {
 	for _, table := range f.relocator.tables[section] {
 		source := Section{Name: table.Name, Size: table.FileSize, reader: f.reader, start: table.Offset}
 		for offset := uint64(0); offset < source.Size; offset += relocationChunk {
-			chunk, err := source.Append(f.opener.buffers["relocations"][:0], offset, min(relocationChunk, source.Size-offset))
+			chunk, err := source.Append(f.opener.take("relocations"), offset, min(relocationChunk, source.Size-offset))
 			if err != nil {
 				return err
 			}

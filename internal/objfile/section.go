@@ -44,21 +44,6 @@ func dwarfName(s *elf.Section) string {
 	return ""
 }
 
-func (f *File) hasDWARF() bool {
-	for _, s := range f.Sections {
-		if name := dwarfName(s); s.Size > 0 && (name == ".debug_info" || name == ".debug_info.dwo") {
-			return true
-		}
-	}
-	return false
-}
-
-// UsesSupplement reports whether part of the DWARF is in a file shared with other
-// programs, as dwz -m leaves it.
-func (f *File) UsesSupplement() bool {
-	return f.Section(".gnu_debugaltlink") != nil || f.Section(".debug_sup") != nil
-}
-
 // DWARFSection returns the named section, which is empty if the file has none.
 func (f *File) DWARFSection(name string) (*Section, error) {
 	var pieces []int
@@ -75,11 +60,13 @@ func (f *File) DWARFSection(name string) (*Section, error) {
 		}
 	}
 	// A linked file may keep its relocations, but they are applied already.
-	if len(pieces) == 1 && f.Type != elf.ET_REL && !compressed(f.Sections[pieces[0]]) {
+	// Split DWARF has none.
+	relocated := f.Type != elf.ET_REL || strings.HasSuffix(name, ".dwo")
+	if len(pieces) == 1 && relocated && !compressed(f.Sections[pieces[0]]) {
 		s := f.Sections[pieces[0]]
 		return &Section{Name: name, Size: s.FileSize, reader: f.reader, start: s.Offset}, nil
 	}
-	data, _ := extend(f.opener.buffers[name][:0], 0)
+	data, _ := extend(f.opener.take(name), 0)
 	for _, i := range pieces {
 		load, before := f.stored, len(data)
 		if compressed(f.Sections[i]) {
@@ -97,7 +84,15 @@ func (f *File) DWARFSection(name string) (*Section, error) {
 	return &Section{Name: name, Size: uint64(len(data)), data: data}, nil
 }
 
+func (o *Opener) take(name string) []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffers[name][:0]
+}
+
 func (o *Opener) keep(name string, buf []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	if o.buffers == nil {
 		o.buffers = map[string][]byte{}
 	}
@@ -199,6 +194,26 @@ func (s *Section) Bytes() ([]byte, error) {
 		return s.data, nil
 	}
 	return s.Append(nil, 0, s.Size)
+}
+
+// held is like Bytes, but keeps the section in memory from then on.
+func (s *Section) held() []byte {
+	if s.reader != nil {
+		s.data, s.reader = Must(s.Bytes()), nil
+	}
+	return s.data
+}
+
+// slice returns n bytes at offset as a section of their own.
+func (s *Section) slice(offset, n uint64) (*Section, error) {
+	if err := s.check(offset, n); err != nil {
+		return nil, err
+	}
+	part := &Section{Name: s.Name, Size: n, reader: s.reader, start: s.start + offset}
+	if s.reader == nil {
+		part.data = s.data[offset : offset+n]
+	}
+	return part, nil
 }
 
 // Window reads a section through a buffer. It serves one goroutine.

@@ -36,19 +36,22 @@ func (f *File) Symbols(visit func(Symbol)) error {
 	return nil
 }
 
-// SymbolTable returns the whole of the file's full symbol table, or else of its
-// separate debug file's. It is empty if all that is left are the dynamic symbols.
+// SymbolTable returns the whole of the file's full symbol table. A stripped file's comes from
+// its installed debug file, from its .gnu_debugdata section or from debuginfod, in that order.
+// It is empty if all that is left are the dynamic symbols.
 // Unlike Symbols it uses debug/elf, so the caller defers Guard.
 func (f *File) SymbolTable() []elf.Symbol {
 	if symbols, _ := f.File.Symbols(); len(symbols) > 0 {
 		return symbols
 	}
-	debug, _ := f.findDebugFile("symbols", func(d *File) bool { return d.SectionByType(elf.SHT_SYMTAB) != nil })
-	if debug == nil {
-		return nil
+	s := search{from: f, wanted: "symbols", has: func(d *File) bool { return d.SectionByType(elf.SHT_SYMTAB) != nil }}
+	if !s.installedDebugFile() {
+		if s.found = Must(f.miniDebugFile()); s.found == nil && !s.download(f.BuildID()) {
+			return nil
+		}
 	}
-	defer debug.Close()
-	symbols, _ := debug.File.Symbols()
+	defer s.found.Close()
+	symbols, _ := s.found.File.Symbols()
 	return symbols
 }
 

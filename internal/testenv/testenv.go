@@ -14,6 +14,10 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
 )
 
+// No test may download debug files from the servers that its user has named, nor
+// depend on them. A test of debuginfod sets the variable itself.
+var _ = os.Unsetenv("DEBUGINFOD_URLS")
+
 // Kernels names the kernels that scripts/fetch-kernels unpacks.
 var Kernels = []string{"6.1", "6.12"}
 

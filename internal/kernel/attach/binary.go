@@ -44,6 +44,7 @@ func (b *binaryFile) typed(ctx context.Context, context hook.Context, h hook.Hoo
 	}
 	context = b.debug.Describe(ctx, context, h, functions[0])
 	if ctx.Err() != nil {
+		b.debug.Close()
 		b.debug = nil
 	}
 	return context

@@ -214,7 +214,7 @@ func (fn *function) optimised() bool {
 	if !fn.byGCC() && (fn.flag(dwarf.AttrCallAllCalls) || fn.flag(attrGNUAllCallSites)) {
 		return true
 	}
-	if fn.byClang() && fn.unit.version < 4 { // which has no such promise, so assume the worst
+	if fn.byClang() && fn.Unit.Version < 4 { // which has no such promise, so assume the worst
 		return true
 	}
 	return slices.ContainsFunc(fn.parameters, func(p *parameter) bool {

@@ -13,7 +13,6 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
@@ -45,10 +44,10 @@ func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, 
 
 // describe gives as results ctx.ret, and then the other names that a Go function's results have.
 func (f *File) describe(symbol elfsym.Function) (named, results []hook.Argument, err error) {
-	defer objfile.Guard(ownDWARF, &err)
+	defer f.debug.Guard(&err)
 	e, u := f.functionAt(symbol.Address, symbol.Name)
 	if e == nil {
-		return nil, nil, fmt.Errorf("its DWARF does not describe %s; build that file with -g, and without -gsplit-dwarf", symbol.Name)
+		return nil, nil, fmt.Errorf("its DWARF does not describe %s; build that file with -g", symbol.Name)
 	}
 	fn := &function{entry: e, unit: u, symbol: symbol, address: symbol.Address}
 	fn.readParameters()
@@ -169,7 +168,7 @@ func (fn *function) readParameters() {
 	}
 	for _, d := range declared {
 		p := &parameter{name: d.name(), typ: d.typ()}
-		if i := slices.IndexFunc(instances, func(e *entry) bool { return e.origin().Offset == d.origin().Offset }); i >= 0 {
+		if i := slices.IndexFunc(instances, func(e *entry) bool { return e.origin().Ref == d.origin().Ref }); i >= 0 {
 			p.instance = instances[i]
 		}
 		// gcc declares these in every constructor and destructor, and few of the variants take them.
@@ -192,8 +191,8 @@ func (fn *function) checkDescribed() error {
 	if len(fn.parameters) > 0 || fn.typ() != nil || fn.flag(dwarf.AttrPrototyped) || fn.symbol.Go {
 		return nil
 	}
-	hasTypes := slices.ContainsFunc(fn.file.entryAt(fn.unit.Offset).children(), func(e *entry) bool { return e.Tag == dwarf.TagBaseType })
-	if !hasTypes {
+	hasTypes := func(e *entry) bool { return e.Tag == dwarf.TagBaseType || e.Tag == dwarf.TagImportedUnit }
+	if !slices.ContainsFunc(fn.file.entryAt(fn.unit.Ref).children(), hasTypes) {
 		return fmt.Errorf("its DWARF has no types for %s; build it with -g, not -g1", fn.symbol.Name)
 	}
 	return nil

@@ -5,9 +5,6 @@ package signature
 import (
 	"context"
 	"debug/dwarf"
-	"encoding/binary"
-	"errors"
-	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/objfile"
@@ -15,92 +12,48 @@ import (
 
 // File is a binary's DWARF. Use it from one goroutine.
 type File struct {
-	arch     hook.Arch
-	data     *dwarf.Data
-	sections map[string][]byte
-	units    []*unit
-	entries  map[dwarf.Offset]*entry
-	types    types
+	arch  hook.Arch
+	debug *objfile.DWARF
+	units map[*objfile.Unit]*unit
+	types types
 }
 
-// A unit is what one run of a compiler made.
+// A unit is what one run of a compiler made, with its root entry.
 type unit struct {
-	*dwarf.Entry
-	version, offsetSize uint8
-	ranges              [][2]uint64
-	functions           map[uint64][]dwarf.Offset // by the address of their entry; read on first use
-	// views says that gcc kept the places which hold for no instruction. It is set with functions.
+	objfile.Entry
+	functions map[uint64][]objfile.Entry // by the address of their entry
+	// views says that gcc kept the places which hold for no instruction.
 	views bool
 }
 
 // An entry is a piece of DWARF, and the means to follow its references.
 type entry struct {
-	*dwarf.Entry
+	objfile.Entry
 	file *File
 }
 
-// ownDWARF is what errors call the DWARF, after they have named the binary.
-const ownDWARF = "its DWARF"
-
-// Open reads the DWARF of a binary, or of its separate debug file.
-func Open(path string, arch hook.Arch) (_ *File, err error) {
-	defer objfile.Guard(ownDWARF, &err)
+// Open finds the DWARF of a binary, wherever that is kept.
+func Open(path string, arch hook.Arch) (*File, error) {
 	debug, err := objfile.OpenDWARF(path)
 	if err != nil {
 		return nil, err
 	}
-	defer debug.Close()
-	if debug.UsesSupplement() {
-		return nil, errors.New("dwz has moved part of its DWARF to a shared file, which is not supported; use a build from before that step")
-	}
-	f := &File{arch: arch, sections: map[string][]byte{}, entries: map[dwarf.Offset]*entry{}, types: types{path: path, ctx: context.Background()}}
-	for _, name := range []string{"abbrev", "info", "str", "ranges", "loc", "loclists", "addr", "line_str", "str_offsets", "rnglists"} {
-		f.sections[name] = objfile.Must(objfile.Must(debug.DWARFSection(".debug_" + name)).Bytes())
-	}
-	f.data = objfile.Must(dwarf.New(f.sections["abbrev"], nil, nil, f.sections["info"], nil, nil, f.sections["ranges"], f.sections["str"]))
-	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
-		objfile.Must(0, f.data.AddSection(".debug_"+name, f.sections[name]))
-	}
-	f.listUnits()
-	return f, nil
+	debug.Preload(objfile.DebugInfo, objfile.DebugAbbrev, objfile.DebugStr, objfile.DebugLoclists)
+	return &File{arch: arch, debug: debug, units: map[*objfile.Unit]*unit{}, types: types{path: path, debug: debug, ctx: context.Background()}}, nil
 }
 
-// listUnits reads the headers too, since debug/dwarf keeps their versions to itself.
-func (f *File) listUnits() {
-	headers := f.sectionAt("info", 0)
-	var version, offsetSize uint8
-	for r := f.data.Reader(); ; r.SkipChildren() {
-		e := objfile.Must(r.Next())
-		if e == nil {
-			return
-		}
-		for headers.Pos <= int(e.Offset) {
-			var length uint64
-			length, offsetSize = headers.InitialLength()
-			if body := headers.Take(length); length >= 2 {
-				version = uint8(binary.LittleEndian.Uint16(body))
-			}
-		}
-		if e.Tag == dwarf.TagCompileUnit {
-			f.units = append(f.units, &unit{Entry: e, version: version, offsetSize: offsetSize, ranges: objfile.Must(f.data.Ranges(e))})
-		}
-	}
-}
+// Close releases the files that hold the DWARF.
+func (f *File) Close() error { return f.debug.Close() }
 
 // functionAt returns the function that starts at an address, or nil.
 func (f *File) functionAt(address uint64, symbol string) (*entry, *unit) {
 	var found *entry
 	var home *unit
-	for _, u := range f.units {
-		if !slices.ContainsFunc(u.ranges, func(r [2]uint64) bool { return r[0] <= address && address < r[1] }) {
-			continue
-		}
-		if u.functions == nil {
-			u.functions = f.listFunctions(u)
-		}
+	for _, holder := range f.debug.UnitsAt(address) {
+		u := f.unitOf(holder)
 		// A linker may fold functions with the same code into one.
-		for _, offset := range u.functions[address] {
-			e := f.entryAt(offset)
+		for _, function := range u.functions[address] {
+			e := &entry{function, f}
 			if e.name() == symbol || e.inherited(dwarf.AttrLinkageName) == symbol {
 				return e, u
 			}
@@ -112,48 +65,31 @@ func (f *File) functionAt(address uint64, symbol string) (*entry, *unit) {
 	return found, home
 }
 
-func (f *File) listFunctions(u *unit) map[uint64][]dwarf.Offset {
-	functions := map[uint64][]dwarf.Offset{}
-	r := f.data.Reader()
-	r.Seek(u.Offset)
-	for e := objfile.Must(r.Next()); e != nil && (e.Offset == u.Offset || e.Tag != dwarf.TagCompileUnit); e = objfile.Must(r.Next()) {
+// unitOf lists a unit's functions on first use.
+func (f *File) unitOf(holder *objfile.Unit) *unit {
+	if u := f.units[holder]; u != nil {
+		return u
+	}
+	u := &unit{Entry: holder.Root(), functions: map[uint64][]objfile.Entry{}}
+	for e := range holder.Entries() {
 		const attrGNULocviews dwarf.Attr = 0x2137
-		if u.views = u.views || e.AttrField(attrGNULocviews) != nil; e.Tag != dwarf.TagSubprogram {
+		if u.views = u.views || e.Has(attrGNULocviews); e.Tag != dwarf.TagSubprogram {
 			continue
 		}
 		// Compilers list the hot part of a divided function first.
-		if ranges := objfile.Must(f.data.Ranges(e)); len(ranges) > 0 {
-			functions[ranges[0][0]] = append(functions[ranges[0][0]], e.Offset)
+		if ranges := e.Ranges(); len(ranges) > 0 {
+			u.functions[ranges[0][0]] = append(u.functions[ranges[0][0]], e)
 		}
 	}
-	return functions
+	f.units[holder] = u
+	return u
 }
 
-func (f *File) entryAt(offset dwarf.Offset) *entry {
-	if f.entries[offset] == nil {
-		r := f.data.Reader()
-		r.Seek(offset)
-		e := objfile.Must(r.Next())
-		if e == nil {
-			objfile.Fail(objfile.Damaged(".debug_info", uint64(offset), "no entry is there"))
-		}
-		f.entries[offset] = &entry{e, f}
-	}
-	return f.entries[offset]
-}
+func (f *File) entryAt(ref objfile.Ref) *entry { return &entry{f.debug.EntryAt(ref), f} }
 
 func (e *entry) children() (all []*entry) {
-	r := e.file.data.Reader()
-	r.Seek(e.Offset)
-	if !objfile.Must(r.Next()).Children {
-		return nil
-	}
-	for child := objfile.Must(r.Next()); child != nil && child.Tag != 0; child = objfile.Must(r.Next()) {
+	for child := range e.Children() {
 		all = append(all, &entry{child, e.file})
-		r.SkipChildren()
-		if len(all) > 1 && child.Offset <= all[len(all)-2].Offset {
-			objfile.Fail(objfile.Damaged(".debug_info", uint64(child.Offset), "an entry is its own sibling"))
-		}
 	}
 	return all
 }
@@ -163,13 +99,13 @@ const maxDepth = 64
 
 func (e *entry) checkDepth(depth int) {
 	if depth > maxDepth {
-		objfile.Fail(objfile.Damaged(".debug_info", uint64(e.Offset), "an entry refers to itself"))
+		e.Failf("an entry refers to itself")
 	}
 }
 
 func (e *entry) follow(attr dwarf.Attr) *entry {
-	if offset, ok := e.Val(attr).(dwarf.Offset); ok {
-		return e.file.entryAt(offset)
+	if ref := e.Reference(attr); ref != 0 {
+		return e.file.entryAt(ref)
 	}
 	return nil
 }
@@ -211,15 +147,17 @@ func (e *entry) number(attr dwarf.Attr) int64 {
 
 func (e *entry) flag(attr dwarf.Attr) bool { return e.inherited(attr) == true }
 
-// typ is nil for void. A type that is kept in a type unit has no tag.
+// typ is nil for void.
 func (e *entry) typ() *entry {
-	switch reference := e.inherited(dwarf.AttrType).(type) {
-	case nil:
+	ref, ok := e.inherited(dwarf.AttrType).(objfile.Ref)
+	if !ok {
 		return nil
-	case dwarf.Offset:
-		return e.file.entryAt(reference)
 	}
-	return &entry{&dwarf.Entry{}, e.file}
+	typ := e.file.entryAt(ref)
+	if definition := typ.follow(dwarf.AttrSignature); definition != nil { // in a type unit
+		return definition
+	}
+	return typ
 }
 
 // underlying sees through typedefs and qualifiers.
@@ -233,10 +171,4 @@ func (e *entry) underlying() *entry {
 		}
 	}
 	return nil
-}
-
-func (f *File) sectionAt(name string, offset uint64) *objfile.Cursor {
-	c := &objfile.Cursor{Data: f.sections[name], Section: ".debug_" + name}
-	c.Seek(offset)
-	return c
 }

@@ -44,55 +44,29 @@ func (fn *function) readStated(p *parameter, size int64) {
 		p.stated, p.exact = location{kind: constant, offset: n}, true
 		return
 	}
-	field := p.instance.AttrField(dwarf.AttrLocation)
-	if field == nil {
+	switch value := p.instance.Val(dwarf.AttrLocation).(type) {
+	case nil:
 		return
-	}
-	var list uint64
-	switch value := field.Val.(type) {
 	case []byte:
 		if p.expression = value; len(value) > 0 {
 			p.stated = fn.evaluate(value, size, false)
 		}
 		return
-	case int64:
-		list = uint64(value)
-	case uint64: // an index
-		base, _ := fn.unit.Val(dwarf.AttrLoclistsBase).(int64)
-		list = uint64(base) + fn.file.sectionAt("loclists", uint64(base)+value*uint64(fn.unit.offsetSize)).Fixed(fn.unit.offsetSize)
 	}
-	p.expression = fn.atEntry(list)
+	p.expression = fn.atEntry(p.instance)
 	p.stated, p.exact = fn.evaluate(p.expression, size, true), true
 }
 
 // atEntry returns the first expression of a list that holds at the function's
 // entry. An empty range there counts: that is how gcc gives the value that was
 // passed, if the function's first statement changes it without any code.
-func (fn *function) atEntry(offset uint64) []byte {
-	addressSize := uint8(fn.file.arch.WordSize())
-	section := "loclists"
-	if fn.unit.version < 5 {
-		section = "loc"
-	}
-	list := objfile.List{Cursor: *fn.file.sectionAt(section, offset), Version: fn.unit.version, AddressSize: addressSize, Locations: true}
-	list.Base, _ = fn.unit.Val(dwarf.AttrLowpc).(uint64)
-	indexed := func(index uint64) uint64 {
-		table, _ := fn.unit.Val(dwarf.AttrAddrBase).(int64)
-		return fn.file.sectionAt("addr", uint64(table)+uint64(addressSize)*index).Fixed(addressSize)
-	}
-	for {
-		found, start, end := list.Next(indexed)
-		switch found {
-		case objfile.ListEnd:
-			return nil
-		case objfile.ListUnknown:
-			list.Failf("a location list has an entry of an unknown kind")
-		}
-		expression := list.Take(list.ExpressionLength())
-		if start == fn.address || start < fn.address && fn.address < end {
-			return expression
+func (fn *function) atEntry(e *entry) []byte {
+	for l := range e.Locations(dwarf.AttrLocation) {
+		if l.Start == fn.address || l.Start < fn.address && fn.address < l.End {
+			return l.Expression
 		}
 	}
+	return nil
 }
 
 func readExpression(expression []byte) *objfile.Cursor {

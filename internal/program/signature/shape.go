@@ -3,6 +3,8 @@ package signature
 import (
 	"debug/dwarf"
 	"slices"
+
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // A shape is what calling conventions ask about a type.
@@ -54,19 +56,19 @@ const (
 const mostLeaves = 64
 
 // shapes remembers each type, so that nested types take no exponential time.
-type shapes map[dwarf.Offset]shape
+type shapes map[objfile.Ref]shape
 
 func (known shapes) of(typ *entry, depth int) shape {
 	if typ = typ.underlying(); typ == nil {
 		return shape{align: 1}
 	}
 	typ.checkDepth(depth)
-	s, ok := known[typ.Offset]
+	s, ok := known[typ.Ref]
 	if !ok {
 		s = known.measure(typ, depth)
 		s.align = max(s.align, typ.number(dwarf.AttrAlignment), 1)
 		s.unknown = s.unknown || s.size < 0 || s.size > 1<<32
-		known[typ.Offset] = s
+		known[typ.Ref] = s
 	}
 	return s
 }

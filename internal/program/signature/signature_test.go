@@ -33,7 +33,7 @@ func compile(t *testing.T, level string) (path string, functions map[string]elfs
 	}
 	defer debug.Close()
 	functions = map[string]elfsym.Function{}
-	if err := debug.Symbols(func(s objfile.Symbol) {
+	if err := debug.File.Symbols(func(s objfile.Symbol) {
 		if s.Type == elf.STT_FUNC {
 			functions[string(s.Name)] = elfsym.Function{Name: string(s.Name), Address: s.Address, Global: s.Binding != elf.STB_LOCAL}
 		}
@@ -112,6 +112,9 @@ func TestDamagedDWARFIsAnError(t *testing.T) {
 			if err == nil {
 				_, _, err = f.describe(function)
 			}
+		}
+		if f != nil {
+			f.Close()
 		}
 		if err != nil {
 			noticed++

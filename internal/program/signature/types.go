@@ -12,16 +12,18 @@ import (
 	converter "github.com/bpfsh/bpfsh/btfbuilder/dwarf"
 	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // types gives DWARF's types as BTF. Structs come from the converter, which runs
 // when the first is needed.
 type types struct {
 	path   string
+	debug  *objfile.DWARF
 	ctx    context.Context // of the call to Describe
 	spec   *btf.Spec
 	err    error // the converter's
-	made   map[dwarf.Offset]btf.Type
+	made   map[objfile.Ref]btf.Type
 	shapes shapes
 }
 
@@ -38,12 +40,12 @@ func (t *types) of(typ *entry, depth int) btf.Type {
 		return btfbuilder.Void
 	}
 	if t.made == nil {
-		t.made = map[dwarf.Offset]btf.Type{}
+		t.made = map[objfile.Ref]btf.Type{}
 	}
-	if typ.checkDepth(depth); t.made[typ.Offset] == nil {
-		t.made[typ.Offset] = t.convert(typ, depth)
+	if typ.checkDepth(depth); t.made[typ.Ref] == nil {
+		t.made[typ.Ref] = t.convert(typ, depth)
 	}
-	return t.made[typ.Offset]
+	return t.made[typ.Ref]
 }
 
 func (t *types) convert(typ *entry, depth int) btf.Type {
@@ -117,7 +119,7 @@ func (e *entry) isComposite() bool {
 func (t *types) lookUp(typ *entry) btf.Type {
 	if t.spec == nil && t.err == nil {
 		var result *converter.Result
-		if result, t.err = converter.Convert(t.ctx, t.path, converter.Options{}); t.err == nil {
+		if result, t.err = converter.ConvertOpen(t.ctx, t.debug); t.err == nil {
 			t.spec, t.err = result.Table.Spec()
 		}
 	}
@@ -159,7 +161,7 @@ func (t *types) named(name string) (found []btf.Type) {
 }
 
 type pair struct {
-	dwarf.Offset
+	objfile.Ref
 	btf.Type
 }
 
@@ -175,10 +177,10 @@ func (m matcher) same(want *entry, got btf.Type) bool {
 		_, void := got.(*btf.Void)
 		return void
 	}
-	if m.assumed[pair{want.Offset, got}] {
+	if m.assumed[pair{want.Ref, got}] {
 		return true
 	}
-	m.assumed[pair{want.Offset, got}] = true
+	m.assumed[pair{want.Ref, got}] = true
 	switch want.Tag {
 	case dwarf.TagPointerType, dwarf.TagReferenceType, dwarf.TagRvalueReferenceType:
 		pointer, ok := got.(*btf.Pointer)

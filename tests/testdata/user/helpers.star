@@ -3,7 +3,7 @@
 def built(pattern):
     """The paths of the programs whose names match a shell pattern."""
     names = run(["sh", "-c", 'ls "$0"/' + pattern, os.getenv("PROGRAMS")], capture = True).stdout.split()
-    return [name for name in names if not name.endswith(".debug")]
+    return [name for name in names if not name.endswith((".debug", ".dwo", ".dwp"))]
 
 def trace(binary, probes):
     """Runs binary with {label: (hook, expression)}, where % in a hook is the binary.

@@ -176,18 +176,21 @@ type abbrevTable struct {
 }
 
 type abbrevKey struct {
-	offset uint64
-	format format
+	data    *[]byte
+	section string
+	offset  uint64
+	format  format
 }
 
 // maxAttributes bounds the work for an entry, whose attributes may take no bytes.
 const maxAttributes = 200
 
 // compile reads the table at key.offset, and returns its length in bytes.
-func (t *abbrevTable) compile(data []byte, key abbrevKey) int {
+func (t *abbrevTable) compile(key abbrevKey) int {
+	data := *key.data
 	*t = abbrevTable{key: key, dense: append(t.dense[:0], abbrev{}), steps: t.steps[:0]}
 	forms := key.format.forms()
-	c := objfile.Cursor{Data: data, Section: ".debug_abbrev"}
+	c := objfile.Cursor{Data: data, Section: key.section}
 	c.Seek(key.offset)
 	for c.Pos < len(data) {
 		code := c.ULEB()
@@ -235,7 +238,7 @@ func (t *abbrevTable) compileAttributes(a *abbrev, c *objfile.Cursor, forms *for
 		if code == formImplicitConst {
 			s.constant = c.SLEB()
 		}
-		far := s.class == classSectionRef || s.class == classSignature || s.read == readIndirect
+		far := s.class.far() || s.read == readIndirect
 		t.linked = t.linked || far
 		if s.slot == slotIgnored && s.read <= readFixed && !far {
 			a.tail, a.size = a.tail+uint16(s.width), a.size+uint16(s.width)

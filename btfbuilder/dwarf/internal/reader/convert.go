@@ -35,15 +35,16 @@ type Converter struct {
 }
 
 // Convert returns the BTF of a file, and what that lacks.
-func (c *Converter) Convert(ctx context.Context, f *objfile.File) (table *flat.Table, left []Omission, err error) {
+func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.Table, left []Omission, err error) {
 	defer objfile.Catch(&err)
+	f := d.File
 	if c.Base != nil && c.Base.Base() != nil {
 		return nil, nil, errors.New("split BTF cannot be a base")
 	}
 	if c.Base != nil && c.Base.BigEndian() != f.BigEndian() {
 		return nil, nil, errors.New("its byte order is not the base's")
 	}
-	in := objfile.Must(newInput(f))
+	in := objfile.Must(newInput(d))
 	jobs := make([]job, len(in.units))
 	indexes := make([]int, len(in.units))
 	for i := range jobs {
@@ -63,11 +64,11 @@ func (c *Converter) Convert(ctx context.Context, f *objfile.File) (table *flat.T
 	if err := c.runJobs(ctx, workers, jobs, prepare); err != nil {
 		return nil, nil, err
 	}
-	groups := linkedGroups(jobs)
+	groups := linkedGroups(in, jobs)
 	if err := c.runJobs(ctx, workers, groups, nil); err != nil {
 		return nil, nil, err
 	}
-	in.abbrev, in.str = nil, nil
+	in.units, in.str, in.dwarf = nil, nil, nil
 	for _, w := range workers {
 		m.omitted.absorb(&w.omitted)
 		if m.foreign = m.foreign || w.foreign; c.Once {
@@ -113,7 +114,7 @@ func (c *Converter) runJobs(ctx context.Context, workers []*worker, jobs []job, 
 			w.run(&jobs[i], prepare != nil)
 			jobs[i].done.Store(true)
 			if c.Progress != nil && prepare != nil {
-				c.Progress(float64(w.in.units[i].size) / float64(w.in.info.Size+w.in.types.Size))
+				c.Progress(float64(w.in.units[i].Size) / float64(w.in.size))
 			}
 			if m.mu.TryLock() {
 				mergeAndUnlock()
@@ -137,11 +138,23 @@ func (c *Converter) runJobs(ctx context.Context, workers []*worker, jobs []job, 
 }
 
 // linkedGroups makes a job of each set of units that references connect.
-func linkedGroups(jobs []job) []job {
-	links := map[int][]int{}
+// It leaves out the shared units that none of the program's own leads to.
+func linkedGroups(in *input, jobs []job) []job {
+	var used []int
+	isUsed := make([]bool, len(jobs))
 	for i := range jobs {
+		if isUsed[i] = !in.units[i].Shared(); isUsed[i] {
+			used = append(used, i)
+		}
+	}
+	links := map[int][]int{}
+	for at := 0; at < len(used); at++ {
+		i := used[at]
 		for _, other := range jobs[i].neighbours {
 			links[i], links[other] = append(links[i], other), append(links[other], i)
+			if !isUsed[other] {
+				isUsed[other], used = true, append(used, other)
+			}
 		}
 	}
 	var groups []job

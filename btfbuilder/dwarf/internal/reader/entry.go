@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"debug/dwarf"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"sort"
 
@@ -16,6 +15,7 @@ import (
 type unit struct {
 	objfile.Cursor
 	index      int // in input.units
+	header     *unitHeader
 	format     format
 	start      int
 	firstChild int
@@ -24,9 +24,9 @@ type unit struct {
 	assembly   bool // its functions have no real prototypes
 	byGCC      bool
 	hasTypes   bool // which it does not if it was built with -g1
-	lowPC      uint64
-
-	strOffsetsBase, addrBase, loclistsBase, rnglistsBase uint64
+	partial    bool // dwz made it of what several units had in common
+	bases      objfile.Bases
+	sections   [objfile.SectionKinds]*objfile.Section // those that it has used
 }
 
 type language uint8
@@ -193,17 +193,20 @@ func (w *worker) load(indexes []int) {
 	var size uint64
 	for _, i := range indexes {
 		h := &w.in.units[i]
-		if size += h.size; size > maxSpan {
-			objfile.Fail(objfile.Damaged(h.section.Name, h.offset, "over 2 GiB of units refer to each other, which is not supported"))
+		if size += h.Size; size > maxSpan {
+			objfile.Fail(objfile.Damaged(h.Info.Name, h.Offset, "over 2 GiB of units refer to each other, which is not supported"))
 		}
 	}
 	var data []byte
-	if h := &w.in.units[indexes[0]]; len(indexes) == 1 && h.section == w.in.info {
-		data = objfile.Must(w.info.At(h.offset, h.size, 0))
+	if h := &w.in.units[indexes[0]]; len(indexes) == 1 {
+		if w.info.Section != h.Info {
+			w.info.Reset(h.Info)
+		}
+		data = objfile.Must(w.info.At(h.Offset, h.Size, 0))
 	} else {
 		for _, i := range indexes {
 			h := &w.in.units[i]
-			data = objfile.Must(h.section.Append(data, h.offset, h.size))
+			data = objfile.Must(h.Info.Append(data, h.Offset, h.Size))
 		}
 	}
 	w.units = slices.Grow(w.units[:0], len(indexes))
@@ -215,14 +218,22 @@ func (w *worker) load(indexes []int) {
 	w.endian = false
 	for _, i := range indexes {
 		h := &w.in.units[i]
-		end := start + int(h.size)
+		end := start + int(h.Size)
 		w.units = append(w.units, unit{
-			Cursor: objfile.Cursor{Data: data[:end], BigEndian: h.format.bigEndian, Section: h.section.Name, Origin: h.offset - uint64(start)},
-			index:  i, format: h.format, start: start, abbrevs: w.abbrevsFor(h.abbrevKey, tables),
+			Cursor: objfile.Cursor{Data: data[:end], BigEndian: h.format.bigEndian, Section: h.Info.Name, Origin: h.Offset - uint64(start)},
+			index:  i, header: h, format: h.format, start: start, abbrevs: w.abbrevsFor(h.abbrevKey, tables),
 		})
-		w.readRoot(&w.units[len(w.units)-1], start+int(h.headerSize))
+		w.readRoot(&w.units[len(w.units)-1], start+int(h.HeaderSize))
 		w.endian = w.endian || w.units[len(w.units)-1].abbrevs.endian
 		start = end
+	}
+	// A partial unit states no language, and has that of the units which import it.
+	if i := slices.IndexFunc(w.units, func(u unit) bool { return !u.partial && u.language != languageC }); i >= 0 {
+		for j := range w.units {
+			if w.units[j].partial {
+				w.units[j].language = w.units[i].language
+			}
+		}
 	}
 }
 
@@ -236,7 +247,7 @@ func (w *worker) abbrevsFor(key abbrevKey, tables map[abbrevKey]*abbrevTable) *a
 		table = tables[key]
 	}
 	if table.key != key {
-		w.in.spend(4*table.compile(w.in.abbrev, key), ".debug_abbrev", key.offset)
+		w.in.spend(4*table.compile(key), key.section, key.offset)
 	}
 	return table
 }
@@ -250,17 +261,24 @@ func (w *worker) readRoot(u *unit, pos int) {
 	if e.abbrev == nil || e.tag != dwarf.TagCompileUnit && e.tag != dwarf.TagPartialUnit && e.tag != dwarf.TagTypeUnit {
 		e.failf("the unit does not start with a unit entry")
 	}
-	if e.present(slotDwoName) {
-		objfile.Fail(errors.New(splitDWARF))
+	if e.present(slotDwoName) && !u.header.Split() {
+		e.failf("a skeleton of split DWARF has no addresses")
 	}
 	if e.children {
 		u.firstChild = e.next
 	}
 	u.language, u.assembly = languageOf(e.value[slotLanguage]), e.value[slotLanguage] == codeAssembly
 	w.foreign = w.foreign || u.language != languageC
-	u.strOffsetsBase, u.addrBase = e.value[slotStrOffsetsBase], e.value[slotAddrBase]
-	u.loclistsBase, u.rnglistsBase = e.value[slotLoclistsBase], e.value[slotRnglistsBase]
-	u.lowPC = w.address(&e, slotLowPC)
+	u.partial = e.tag == dwarf.TagPartialUnit && !e.present(slotLanguage)
+	if u.header.Split() {
+		u.bases = u.header.Bases()
+	} else {
+		u.bases = objfile.Bases{
+			StrOffsets: e.value[slotStrOffsetsBase], Addr: e.value[slotAddrBase],
+			Loclists: e.value[slotLoclistsBase], Rnglists: e.value[slotRnglistsBase],
+		}
+		u.bases.LowPC = w.address(&e, slotLowPC)
+	}
 	u.byGCC = bytes.HasPrefix(w.text(w.name(&e, slotProducer)), []byte("GNU "))
 }
 
@@ -273,9 +291,9 @@ func (w *worker) neighbours(u *unit) []int {
 			continue
 		}
 		for i := range a.steps {
-			if class, value := u.attribute(&a.steps[i]); class == classSectionRef || class == classSignature {
+			if class, value := u.attribute(&a.steps[i]); class.far() {
 				// A bad reference is reported if it is followed.
-				if index, _, ok := w.in.locate(class, value); ok && index != u.index {
+				if index, _, ok := w.in.locate(u, class, value); ok && index != u.index {
 					found[index] = true
 				}
 			}
@@ -299,8 +317,8 @@ func (w *worker) ref(e *entry, s slot) uint32 {
 		if value > 0 && value < uint64(len(u.Data)-u.start) {
 			return uint32(u.start) + uint32(value)
 		}
-	case classSectionRef, classSignature:
-		index, offset, ok := w.in.locate(c, value)
+	case classSectionRef, classSharedRef, classSignature:
+		index, offset, ok := w.in.locate(u, c, value)
 		i := sort.Search(len(w.units), func(i int) bool { return w.units[i].index >= index })
 		if ok && offset > 0 && i < len(w.units) && w.units[i].index == index {
 			return uint32(w.units[i].start) + uint32(offset)

@@ -32,15 +32,21 @@ const (
 	classBlock // position<<32 | length, as is classString
 	classString
 	classStrOffset
+	classLaterStrOffset // in a file whose strings do not come first in input.str
+	classSharedStrOffset
 	classLineStrOffset
 	classStrIndex
 	classUnitRef
 	classSectionRef
+	classSharedRef
 	classSignature
 	classOffset
 	classListIndex
 	classWide // over 64 bits
 )
+
+// far reports whether it is a reference that may lead out of its unit.
+func (c class) far() bool { return c >= classSectionRef && c <= classSignature }
 
 type form struct {
 	read  read
@@ -53,6 +59,7 @@ type format struct {
 	addressSize, offsetSize uint8
 	version                 uint8
 	bigEndian               bool
+	laterStrings            bool // see classLaterStrOffset
 }
 
 const (
@@ -60,7 +67,14 @@ const (
 	formImplicitConst = 0x21
 )
 
-type formTable [0x2d]form
+// GNU's forms for split and shared DWARF follow the standard ones in a formTable.
+const (
+	standardForms = 0x2d
+	firstGNUForm  = 0x1f00
+	gnuForms      = 0x22
+)
+
+type formTable [standardForms + gnuForms]form
 
 var formTables sync.Map // by format
 
@@ -90,12 +104,23 @@ func (f format) forms() *formTable {
 		0x15: uleb(classUnitRef), 0x10: fixed(classSectionRef, refSize), 0x20: fixed(classSignature, 8),
 		0x17: fixed(classOffset, f.offsetSize), 0x22: uleb(classListIndex), 0x23: uleb(classListIndex),
 		0x16: {readIndirect, classUnsigned, 0},
+		0x1c: fixed(classSharedRef, 4), 0x24: fixed(classSharedRef, 8), 0x1d: fixed(classSharedStrOffset, f.offsetSize),
+		standardForms + 0x01: uleb(classAddrIndex), standardForms + 0x02: uleb(classStrIndex),
+		standardForms + 0x20: fixed(classSharedRef, f.offsetSize), standardForms + 0x21: fixed(classSharedStrOffset, f.offsetSize),
+	}
+	if f.laterStrings {
+		t[0x0e].class = classLaterStrOffset
 	}
 	formTables.Store(f, t)
 	return t
 }
 
 func (t *formTable) lookup(code uint64) form {
+	if code >= firstGNUForm {
+		code = code - firstGNUForm + standardForms
+	} else if code >= standardForms {
+		return form{read: readInvalid}
+	}
 	if code >= uint64(len(t)) || t[code].class == classAbsent {
 		return form{read: readInvalid}
 	}
@@ -103,18 +128,8 @@ func (t *formTable) lookup(code uint64) form {
 }
 
 func formProblem(code uint64, attributes int) string {
-	switch {
-	case attributes == maxAttributes:
+	if attributes == maxAttributes {
 		return fmt.Sprintf("an abbreviation has over %d attributes", maxAttributes)
-	case code == 0x1f01 || code == 0x1f02:
-		return splitDWARF
-	case code == 0x1c || code == 0x1d || code == 0x24 || code == 0x1f20 || code == 0x1f21:
-		return sharedDWARF
 	}
 	return fmt.Sprintf("unknown attribute form %#x", code)
 }
-
-const (
-	splitDWARF  = "split DWARF (.dwo or .dwp files) is not supported; build without -gsplit-dwarf"
-	sharedDWARF = "DWARF that dwz -m moved to a supplementary file is not supported; use the file from before dwz"
-)

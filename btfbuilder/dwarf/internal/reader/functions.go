@@ -290,7 +290,7 @@ func (w *worker) variable(e *entry) {
 	switch c.Fixed(1) {
 	case opAddr:
 		address = c.Fixed(e.unit.format.addressSize)
-	case opAddrx:
+	case opAddrx, opGNUAddrIndex:
 		address = w.indexedAddress(e.unit, c.ULEB())
 	default:
 		return

@@ -49,7 +49,7 @@ func survive(t *testing.T, converters *[2]Converter, image []byte) {
 			return
 		}
 		converters[i].Workers = i + 1
-		table, _, err := converters[i].Convert(t.Context(), file)
+		table, _, err := converters[i].Convert(t.Context(), file.OwnDWARF())
 		if err != nil {
 			continue
 		}

@@ -10,20 +10,12 @@ const listPrefix = 256
 
 // listAt returns the range or location list that an attribute names.
 func (w *worker) listAt(e *entry, s slot, isLocation bool) objfile.List {
-	u, offset := e.unit, e.value[s]
-	section, beforeDWARF5, tableBase := rangeLists, ranges, u.rnglistsBase
-	if isLocation {
-		section, beforeDWARF5, tableBase = locationLists, locations, u.loclistsBase
+	u, offset, indexed := e.unit, e.value[s], e.class[s] == classListIndex
+	kind, base := u.bases.List(u.format.version, isLocation, indexed)
+	if indexed {
+		offset = w.tableEntry(u, kind, base, offset, u.format.offsetSize)
 	}
-	if u.format.version < 5 {
-		section = beforeDWARF5
-	} else if e.class[s] == classListIndex {
-		offset = tableBase + w.tableEntry(section, tableBase, offset, u.format.offsetSize)
-	}
-	return objfile.List{
-		Cursor: w.window(section, offset, listPrefix), Locations: isLocation,
-		Version: u.format.version, AddressSize: u.format.addressSize, Base: u.lowPC,
-	}
+	return u.header.NewList(w.window(u, kind, base+offset, listPrefix), isLocation, u.bases.LowPC)
 }
 
 // firstRange returns where the first range of a list starts.

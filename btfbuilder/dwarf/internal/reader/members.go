@@ -12,15 +12,16 @@ import (
 
 // Operations of DWARF expressions.
 const (
-	opAddr       = 0x03
-	opConst1u    = 0x08
-	opConstu     = 0x10
-	opConsts     = 0x11
-	opPlusUconst = 0x23
-	opLit0       = 0x30
-	opReg0       = 0x50
-	opReg31      = 0x6f
-	opAddrx      = 0xa1
+	opAddr         = 0x03
+	opConst1u      = 0x08
+	opConstu       = 0x10
+	opConsts       = 0x11
+	opPlusUconst   = 0x23
+	opLit0         = 0x30
+	opReg0         = 0x50
+	opReg31        = 0x6f
+	opAddrx        = 0xa1
+	opGNUAddrIndex = 0xfb
 )
 
 // bitfield is kept beside a struct until it is known that all its offsets

@@ -88,10 +88,17 @@ func (w *worker) name(e *entry, s slot) uint32 {
 		return w.keyOf(e.bytes(s))
 	case classStrOffset:
 		return w.strKey(e.unit, e.pos, value)
+	case classLaterStrOffset:
+		return w.strKey(e.unit, e.pos, e.unit.header.str+value)
+	case classSharedStrOffset:
+		if !w.in.shares {
+			e.failf("a name is in a shared file, but no section names one")
+		}
+		return w.strKey(e.unit, e.pos, w.in.sharedStr+value)
 	case classStrIndex:
 		return w.indexedKey(e.unit, e.pos, value)
 	case classLineStrOffset:
-		text, ok := cString(w.window(lineStrings, value, maxName).Data)
+		text, ok := cString(w.window(e.unit, objfile.DebugLineStr, value, maxName).Data)
 		if !ok {
 			objfile.Fail(objfile.Damaged(".debug_line_str", value, "the string has no end"))
 		}
@@ -110,7 +117,7 @@ func (w *worker) strKey(u *unit, pos int, offset uint64) uint32 {
 }
 
 func (w *worker) indexedKey(u *unit, pos int, index uint64) uint32 {
-	return w.strKey(u, pos, w.tableEntry(strOffsets, u.strOffsetsBase, index, u.format.offsetSize))
+	return w.strKey(u, pos, u.header.str+w.tableEntry(u, objfile.DebugStrOffsets, u.bases.StrOffsets, index, u.format.offsetSize))
 }
 
 // qualified returns the key of a name inside the scope that is being walked.
@@ -126,34 +133,21 @@ func (w *worker) qualified(key uint32) uint32 {
 	return w.keyOf(w.joined)
 }
 
-// Sections that entries point into.
-const (
-	lineStrings = iota
-	strOffsets
-	addresses
-	rangeLists
-	ranges
-	locationLists
-	locations
-	sideSections
-)
-
-var sideSectionNames = [sideSections]string{
-	".debug_line_str", ".debug_str_offsets", ".debug_addr", ".debug_rnglists", ".debug_ranges", ".debug_loclists", ".debug_loc",
-}
-
-// window returns up to n bytes at an offset in one of those sections.
-func (w *worker) window(section int, offset, n uint64) objfile.Cursor {
-	win := &w.windows[section]
-	if win.Section == nil {
-		win.Reset(w.in.section(sideSectionNames[section]))
+// window returns up to n bytes at an offset in a section that u's entries point into.
+func (w *worker) window(u *unit, kind objfile.SectionKind, offset, n uint64) objfile.Cursor {
+	if u.sections[kind] == nil {
+		u.sections[kind] = u.header.Section(kind)
+	}
+	win := &w.windows[kind]
+	if win.Section != u.sections[kind] {
+		win.Reset(u.sections[kind])
 	}
 	data := objfile.Must(win.At(offset, max(min(n, win.Size-min(offset, win.Size)), 1), 16<<10))
 	return objfile.Cursor{Data: data, BigEndian: w.in.file.BigEndian(), Section: win.Name, Origin: offset}
 }
 
-func (w *worker) tableEntry(section int, base, index uint64, width uint8) uint64 {
-	c := w.window(section, base+index*uint64(width), uint64(width))
+func (w *worker) tableEntry(u *unit, kind objfile.SectionKind, base, index uint64, width uint8) uint64 {
+	c := w.window(u, kind, base+index*uint64(width), uint64(width))
 	return c.Fixed(width)
 }
 
@@ -166,5 +160,5 @@ func (w *worker) address(e *entry, s slot) uint64 {
 }
 
 func (w *worker) indexedAddress(u *unit, index uint64) uint64 {
-	return w.tableEntry(addresses, u.addrBase, index, u.format.addressSize)
+	return w.tableEntry(u, objfile.DebugAddr, u.bases.Addr, index, u.format.addressSize)
 }

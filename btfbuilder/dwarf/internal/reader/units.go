@@ -3,10 +3,8 @@ package reader
 import (
 	"bytes"
 	"debug/elf"
-	"errors"
 	"fmt"
-	"sort"
-	"sync"
+	"slices"
 	"sync/atomic"
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
@@ -16,68 +14,74 @@ import (
 // that are read together.
 const maxSpan = 1<<31 - 2
 
-// input is one file's DWARF. Workers share it and only read it.
+// input is one program's DWARF. Workers share it and only read it.
 type input struct {
-	file        *objfile.File
-	info, types *objfile.Section
-	abbrev, str []byte
-	units       []unitHeader
-	infoUnits   int // units before this index are in .debug_info
-	bySignature map[uint64]int
-	perCPU      struct{ start, size uint64 }
+	dwarf *objfile.DWARF
+	file  *objfile.File
+	units []unitHeader
+	size  uint64 // of all units
+	// str is the .debug_str of each file in turn. That of the file which dwz shares starts at sharedStr.
+	str       []byte
+	sharedStr uint64
+	shares    bool
+	perCPU    struct{ start, size uint64 }
 	// repeatsNames says that each unit has its own copy of a name, as ld -r leaves them.
 	repeatsNames bool
 
 	// budget is how many more bytes may be read a second time. Damage could
 	// otherwise make a small file take quadratic time.
 	budget atomic.Int64
-
-	mu       sync.Mutex
-	sections map[string]*objfile.Section // those loaded on demand
 }
 
 type unitHeader struct {
-	section      *objfile.Section
-	offset, size uint64
+	*objfile.Unit
 	abbrevKey
-	headerSize uint8
-	typeOffset uint64 // of a type unit's type
+	str uint64 // where its file's strings start in input.str
 }
 
-func newInput(f *objfile.File) (in *input, err error) {
+func newInput(d *objfile.DWARF) (in *input, err error) {
 	defer objfile.Catch(&err)
-	if f.UsesSupplement() {
-		return nil, errors.New(sharedDWARF)
+	in = &input{dwarf: d, file: d.File}
+	units := d.AllUnits()
+	in.units = make([]unitHeader, len(units))
+	abbrevs, strings := map[*objfile.Section]*[]byte{}, map[*objfile.Section]uint64{}
+	var abbrevSize int
+	addStrings := func(s *objfile.Section) uint64 {
+		if _, added := strings[s]; !added {
+			strings[s] = uint64(len(in.str))
+			if text := objfile.Must(s.Bytes()); len(in.str) == 0 {
+				in.str = slices.Clip(text)
+			} else {
+				in.str = append(in.str, text...)
+			}
+		}
+		return strings[s]
 	}
-	if f.Section(".debug_info.dwo") != nil {
-		return nil, errors.New(splitDWARF)
+	for i, u := range units {
+		table := u.Section(objfile.DebugAbbrev)
+		if abbrevs[table] == nil {
+			abbrevs[table] = new(objfile.Must(table.Bytes()))
+			abbrevSize += len(*abbrevs[table])
+		}
+		h := &in.units[i]
+		h.Unit, h.str = u, addStrings(u.Section(objfile.DebugStr))
+		h.abbrevKey = abbrevKey{abbrevs[table], table.Name, u.AbbrevOffset, format{u.AddressSize, u.OffsetSize, u.Version, d.File.BigEndian(), h.str != 0}}
+		in.size += u.Size
 	}
-	in = &input{file: f, bySignature: map[uint64]int{}, sections: map[string]*objfile.Section{}}
-	in.info, in.types = in.section(".debug_info"), in.section(".debug_types")
-	in.abbrev, in.str = objfile.Must(in.section(".debug_abbrev").Bytes()), objfile.Must(in.section(".debug_str").Bytes())
+	if shared := d.SharedStrings(); shared != nil {
+		in.shares, in.sharedStr = true, addStrings(shared)
+	}
 	if len(in.str) > maxSpan {
 		return nil, fmt.Errorf(".debug_str has %d bytes, and only %d are supported", len(in.str), maxSpan)
 	}
-	in.perCPU.start, in.perCPU.size, _ = f.Extent(perCPUSection)
-	in.budget.Store(1<<24 + 100*int64(in.info.Size+in.types.Size+uint64(len(in.abbrev)+len(in.str))))
-	in.listUnits(in.info)
-	in.infoUnits = len(in.units)
-	in.listUnits(in.types)
-	in.repeatsNames = f.Type == elf.ET_REL && in.infoUnits > 2
+	in.perCPU.start, in.perCPU.size, _ = d.File.Extent(perCPUSection)
+	in.budget.Store(1<<24 + 100*int64(in.size+uint64(abbrevSize+len(in.str))))
+	in.repeatsNames = d.File.Type == elf.ET_REL && len(units) > 2 || len(strings) > 2
 	return in, nil
 }
 
-func (in *input) section(name string) *objfile.Section {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.sections[name] == nil {
-		in.sections[name] = objfile.Must(in.file.DWARFSection(name))
-	}
-	return in.sections[name]
-}
-
 // expectedShapes is a guess that saves most growing of tables, for one unit or for thousands.
-func (in *input) expectedShapes() int { return int(min(in.info.Size/64, 1<<13+in.info.Size/2048)) }
+func (in *input) expectedShapes() int { return int(min(in.size/64, 1<<13+in.size/2048)) }
 
 // spend takes n bytes of work out of the budget.
 func (in *input) spend(n int, section string, offset uint64) {
@@ -97,82 +101,22 @@ func cString(data []byte) (text []byte, ok bool) {
 	return data[:min(len(data), maxName)], len(data) >= maxName
 }
 
-// Unit types of DWARF 5.
-const (
-	unitCompile = 1 + iota
-	unitType
-	unitPartial
-	unitSkeleton
-	unitSplitCompile
-	unitSplitType
-)
-
-func (in *input) listUnits(section *objfile.Section) {
-	const longestHeader = 40
-	var window objfile.Window
-	window.Reset(section)
-	for offset := uint64(0); offset < section.Size; {
-		data := objfile.Must(window.At(offset, min(longestHeader, section.Size-offset), 256))
-		c := objfile.Cursor{Data: data, BigEndian: in.file.BigEndian(), Section: section.Name, Origin: offset}
-		h := unitHeader{section: section, offset: offset}
-		length, offsetSize := c.InitialLength()
-		h.format = format{offsetSize: offsetSize, bigEndian: c.BigEndian}
-		if left := section.Size - offset - uint64(c.Pos); length > left {
-			objfile.Fail(objfile.Damaged(section.Name, offset, "a unit of %#x bytes is truncated after %#x", length, left))
-		}
-		h.size = uint64(c.Pos) + length
-		offset += h.size
-		if length > 0 { // linkers pad with zeros
-			c.Data = data[:min(h.size, uint64(len(data)))]
-			in.readHeader(&h, &c)
-			in.units = append(in.units, h)
-		}
-	}
-}
-
-func (in *input) readHeader(h *unitHeader, c *objfile.Cursor) {
-	version, kind := c.Fixed(2), uint64(unitCompile)
-	switch {
-	case version < 2 || version > 5:
-		c.Pos -= 2
-		c.Failf("unknown DWARF version %d", version)
-	case version == 5:
-		kind, h.format.addressSize = c.Fixed(1), uint8(c.Fixed(1))
-		h.abbrevKey.offset = c.Fixed(h.format.offsetSize)
-	default:
-		h.abbrevKey.offset, h.format.addressSize = c.Fixed(h.format.offsetSize), uint8(c.Fixed(1))
-		if h.section == in.types {
-			kind = unitType
-		}
-	}
-	h.format.version = uint8(version)
-	if size := h.format.addressSize; size != 2 && size != 4 && size != 8 {
-		c.Failf("addresses cannot have %d bytes", size)
-	}
-	switch kind {
-	case unitCompile, unitPartial:
-	case unitType:
-		signature := c.Fixed(8)
-		if _, known := in.bySignature[signature]; !known {
-			in.bySignature[signature] = len(in.units)
-		}
-		h.typeOffset = c.Fixed(h.format.offsetSize)
-	case unitSkeleton, unitSplitCompile, unitSplitType:
-		objfile.Fail(errors.New(splitDWARF))
-	default:
-		c.Failf("unknown unit type %#x", kind)
-	}
-	h.headerSize = uint8(c.Pos)
-}
-
 // locate finds the unit that a reference out of a unit leads to, and the offset in it.
-func (in *input) locate(c class, value uint64) (index int, offset uint64, ok bool) {
-	if c == classSignature {
-		if index, ok = in.bySignature[value]; ok {
-			offset = in.units[index].typeOffset
+func (in *input) locate(from *unit, c class, value uint64) (index int, offset uint64, ok bool) {
+	var ref objfile.Ref
+	switch c {
+	case classSignature:
+		ref = from.header.SignatureRef(value)
+	case classSectionRef:
+		ref = from.header.SectionRef(value)
+	case classSharedRef:
+		if in.shares {
+			ref = from.header.SharedRef(value)
 		}
-	} else if index = sort.Search(in.infoUnits, func(i int) bool { return in.units[i].offset > value }) - 1; index >= 0 {
-		offset, ok = value-in.units[index].offset, true
 	}
-	return index, offset, ok && offset < in.units[index].size
+	u, offset := in.dwarf.Locate(ref)
+	if u == nil || u.Index >= len(in.units) || in.units[u.Index].Unit != u {
+		return 0, 0, false
+	}
+	return u.Index, offset, true
 }

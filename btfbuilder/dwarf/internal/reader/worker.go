@@ -45,7 +45,7 @@ func (s shapeBits) mask() uint64 { return uint64(s.bits[1])<<32 | uint64(s.bits[
 type worker struct {
 	in      *input
 	info    objfile.Window
-	windows [sideSections]objfile.Window
+	windows [objfile.SectionKinds]objfile.Window
 	abbrevs abbrevTable
 	reread  int // bytes not yet charged to the budget
 
@@ -94,7 +94,7 @@ type worker struct {
 
 func (w *worker) reset(in *input) {
 	w.in, w.abbrevs.key, w.omitted, w.foreign = in, abbrevKey{}, omissions{}, false
-	w.info.Reset(in.info)
+	w.info.Reset(nil)
 	for i := range w.windows {
 		w.windows[i].Reset(nil)
 	}
@@ -108,12 +108,12 @@ func (w *worker) reset(in *input) {
 }
 
 // run reads a job. If mayDefer is set, a unit that refers to others is only
-// given its neighbours.
+// given its neighbours. So is a shared one, which may be of other programs alone.
 func (w *worker) run(j *job, mayDefer bool) {
 	defer objfile.Catch(&j.err)
 	w.load(j.units)
-	if u := &w.units[0]; mayDefer && u.abbrevs.linked {
-		if neighbours := w.neighbours(u); len(neighbours) > 0 {
+	if u := &w.units[0]; mayDefer && (u.abbrevs.linked || u.header.Shared()) {
+		if neighbours := w.neighbours(u); len(neighbours) > 0 || u.header.Shared() {
 			j.neighbours = neighbours
 			return
 		}
@@ -129,10 +129,11 @@ func (w *worker) run(j *job, mayDefer bool) {
 func (w *worker) read(j *job) (err error) {
 	defer objfile.Catch(&err)
 	w.begin(j)
+	imports := slices.ContainsFunc(w.units, func(u unit) bool { return u.partial })
 	for i := range w.units {
 		before := len(w.nodes)
 		w.walk(&w.units[i])
-		w.units[i].hasTypes = len(w.nodes) > before
+		w.units[i].hasTypes = len(w.nodes) > before || imports
 	}
 	j.functions = slices.Grow(j.functions, len(w.functionEntries))
 	for _, pos := range w.functionEntries {
