@@ -71,7 +71,7 @@ func (d *decoder) trace(address uint64) error {
 
 func (d *decoder) accept(i instruction) error {
 	bytes := d.covered[i.address-d.Start:][:i.size]
-	if _, unlocked := d.found[i.address+1]; slices.Contains(bytes, true) && !(i.locked && unlocked) {
+	if _, unlocked := d.found[i.address+1]; slices.Contains(bytes, true) && (!i.locked || !unlocked) {
 		return fmt.Errorf("a jump leads into the middle of an instruction near %#x", i.address)
 	}
 	for at := range bytes {

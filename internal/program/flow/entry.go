@@ -98,7 +98,7 @@ func readRun(m machine, code []byte, address, offset uint64) (run Entries, last 
 // where the probe sees what it would at the entry.
 func (run Entries) Choose(use assemble.ContextUse, arch hook.Arch) (uint64, error) {
 	ip := assemble.WordAt(arch.InstructionPointer())
-	seesTheSame := func(e entry) bool { return e.changed&use.Words == 0 && !(e.stored && use.Memory) }
+	seesTheSame := func(e entry) bool { return e.changed&use.Words == 0 && (!e.stored || !use.Memory) }
 	if last := run[len(run)-1]; last.cheap && seesTheSame(last) && use.Words&ip == 0 {
 		return last.offset, nil
 	}
