@@ -61,7 +61,7 @@ def test_a_loop_beyond_the_kernels_limit_is_counted():
     prog = load_probe(probe)
     assert.eq((prog.run(args = [1 << 40, 7]), prog.errors), (7, {}))
     assert.eq(prog.run(args = [1 << 40, 1 << 30]), 0)
-    only_fault(prog, "limit of 8388608 turns", 1)
+    only_fault(prog, "limit of 8388608 iterations", 1)
 
 def test_a_loop_that_the_verifier_knows_to_be_empty():
     def probe(ctx):

@@ -55,7 +55,7 @@ func (w *walker) forLoop(s *syntax.ForStmt) {
 func (w *walker) constantSpan(r starlark.Indexable) *span {
 	item := func(i int) *scalar { return w.ints.integer(&constant{r.Index(i)}, "a range") }
 	if r.Len() > ir.MaxLoop {
-		w.refuse("the kernel gives one loop at most %d turns; nest two loops", ir.MaxLoop)
+		w.refuse("the kernel gives one loop at most %d iterations; nest two loops", ir.MaxLoop)
 	}
 	first, last := item(0), item(r.Len()-1)
 	return &span{first, literal(int64(r.Len())), item(1).operand.Imm - first.operand.Imm, first.union(last.scalarType)}
@@ -129,7 +129,7 @@ func (op *loopOp) generate(g *generator) {
 		op.Index.operand = index
 		g.run(op.Body)
 	})
-	g.require(op.Count.operand, asm.JLE, most, fmt.Sprintf("a loop reached the kernel's limit of %d turns", ir.MaxLoop))
+	g.require(op.Count.operand, asm.JLE, most, fmt.Sprintf("a loop reached the kernel's limit of %d iterations", ir.MaxLoop))
 }
 
 // carriedBy finds the variables that a loop assigns.

@@ -86,7 +86,7 @@ func (c *counter) code(kind hook.Kind) *assemble.Func {
 }
 
 func (c *counter) attach(t testing.TB) error {
-	return c.Add(t.Context(), c.Hooks, c.program.Program, c.program.Target)
+	return c.Add(t.Context(), c.Hooks, nil, c.program.Program, c.program.Target)
 }
 
 func count(t testing.TB, pid int, spellings ...string) *counter {
