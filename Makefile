@@ -12,7 +12,7 @@ SUDO := sudo
 TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false $(TEST_ENV)'
 endif
 
-.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels dist test-dist test-arm64
+.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels dist test-dist test-pmu test-arm64
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-X main.version=$(shell scripts/version)' -o bin/bpfsh ./cmd/bpfsh
@@ -73,10 +73,14 @@ lint-python: $(RUFF) packages
 go-test: build kernels
 	$(TEST_ENV) PATH="$$PATH:/usr/sbin" scripts/go-test $(TEST_EXEC)
 
+# The only hardware counters at hand are those of the emulated arm64 guest.
+test-pmu: build kernels
+	ICOUNT=true scripts/test-arm64 tests/pmu/pmu_test.star
+
 dist:
 	scripts/dist
 
-# Not part of test: each of these compiles everything again for arm64.
+# These are too slow to be part of test.
 test-dist: dist
 	@scripts/install-packages git man-db python3-ipykernel
 	go test -count=1 -timeout=20m -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" BPFSH_TEST_DIST=1 BPFSH=$(CURDIR)/dist/bpfsh-linux-$(shell go env GOHOSTARCH)' \

@@ -42,8 +42,6 @@ def describe(reading):
     """Returns the count, and the share of the time for which the event had a counter."""
     if reading.status == "unsupported":
         return "<not supported>", ""
-    if reading.status == "unscaled":
-        return reading.value, "unscaled"
     if not reading.enabled:
         return reading.value, ""
     share = sprintf("%.2f%%", 100 * reading.running / reading.enabled)

@@ -224,9 +224,7 @@ assert.eq((counts.total(), calls.total(), len(ring.read()), len(buffers.read()) 
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	for _, loss := range []string{"counter counts nothing", "perf stream loses every record"} {
-		if strings.Count(string(output), loss+" on CPU") != 1 {
-			t.Errorf("want one warning that this %s:\n%s", loss, output)
-		}
+	if strings.Count(string(output), "perf stream loses every record on CPU") != 1 || strings.Contains(string(output), "counter counts nothing") {
+		t.Errorf("want one warning, of the perf stream:\n%s", output)
 	}
 }

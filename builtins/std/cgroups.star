@@ -4,17 +4,11 @@ Each CPU's time is cut into slices, each spent in one cgroup. What the counters
 gained in a slice goes to that cgroup and to its ancestors, if they are watched.
 """
 
+load("@bpfsh/cgroup_events.star", "gain", "open_events", "reading_maker")
+
 # `waiting` is the time enabled less the time running. It stays 0 without multiplexing, so a read
 # that races with a switch scales nothing.
 _COUNT = btf.struct("count", {"value": btf.s64, "enabled": btf.s64, "waiting": btf.s64})
-_NOTHING = struct(value = 0, enabled = 0, running = 0)
-_UNSUPPORTED = struct(
-    status = "unsupported",
-    value = None,
-    enabled = None,
-    running = None,
-    scaled = None,
-)
 
 _CGROUP = btf.pointer(btf.kernel["struct cgroup"])
 _PARENT = "parent" if btf.kernel["struct kernfs_node"].has("parent") else "__parent"
@@ -24,8 +18,10 @@ if cgroup.version == 1:
 
 _NO_PREALLOC = 1
 _MOST_CGROUPS = 65536
-_MOST_EVENTS = 56  # Each is a map to the probes, and a program may use 64.
-_STARTED, _HOTPLUGS = 0, 1  # the slots of the `state` array
+_STARTED = 0  # the slot of the `state` array
+
+# The step of a CPU's going offline that ends its perf events.
+_PERF_STEP = btf.kernel["enum cpuhp_state"].values["CPUHP_AP_PERF_ONLINE"]
 
 # A running task can change cgroup without a switch: it moves itself, or another task moves it and
 # its CPU is interrupted.
@@ -43,12 +39,10 @@ def count_cgroups(events, cgroups):
     """
     if type(events) == "string" or type(cgroups) in ("string", "cgroup"):
         fail('count_cgroups takes two lists, as in count_cgroups(["cpu-clock"], ["/system.slice"])')
-    events = set(events)
     cgroups = [cgroup.open(group) for group in cgroups]
-    counters = _open_supported(events)
-    timed = _probes_can_read_times(counters)
+    events = open_events(events)
 
-    row = btf.array(_COUNT, max(len(counters), 1))  # a count for each event
+    row = btf.array(_COUNT, max(len(events.sources), 1))  # a count for each event
     totals = maps.new(  # by cgroup id
         "percpu_hash",
         btf.u64,
@@ -56,9 +50,9 @@ def count_cgroups(events, cgroups):
         max_entries = _MOST_CGROUPS,
         flags = _NO_PREALLOC,
     )
-    slicer = _slicer(counters.values(), timed, row, totals)
+    slicer = _slicer(events, row, totals)
     ids = {}  # by path
-    earlier = {}  # by path, the summed row of the cgroups that had that path before
+    earlier = {}  # by path, the rows of the cgroups that had that path before
     followers = []
 
     def add(group):
@@ -73,10 +67,13 @@ def count_cgroups(events, cgroups):
     def watch(path, id):
         if path in ids and ids[path] != id:  # made again at the same path, it carries on the count
             rows = totals.pop(ids[path])  # one for each CPU
-            if path in earlier:
-                rows = rows + [earlier[path]]
-            earlier[path] = _sum_rows(rows)
+            if not events.hardware:
+                rows = [_sum_rows(rows)]
+            earlier[path] = with_earlier(path, rows)
         ids[path] = id
+
+    def with_earlier(path, rows):
+        return [_sum_rows(pair) for pair in zip(rows, earlier[path])] if path in earlier else rows
 
     def forget(path):
         totals.pop(ids.pop(path))
@@ -88,31 +85,32 @@ def count_cgroups(events, cgroups):
         followers.append(_follow_changes(totals, ids, choose, watch, forget))
 
     def read():
-        if slicer.saw_hotplug():
-            warn("CPUs went offline or online; " +
-                 "one that came online after count_cgroups began is not counted")
-        scalable = [timed or _never_waited(counter) for counter in counters.values()]
         slicer.flush()
         for follower in followers:
             follower.catch_up()
 
-        sums = totals.totals()
-        readings = {}
-        for path, id in ids.items():
-            counts = sums[id]
-            if path in earlier:
-                counts = _sum_rows([counts, earlier[path]])
-            readings[path] = _readings(events, zip(counters, counts, scalable))
-        return readings
+        # Hardware events are scaled CPU by CPU. The others need only their sum.
+        if events.hardware:
+            rows = dict(totals.items())
+        else:
+            rows = {id: [summed] for id, summed in totals.totals().items()}
+        readings_of = reading_maker(events)
+        return {path: readings_of(with_earlier(path, rows[id])) for path, id in ids.items()}
 
     def close():
-        for resource in [slicer] + followers + [totals] + counters.values():
+        for resource in [slicer] + followers + [totals, events]:
             resource.close()
 
     for group in cgroups:
         add(group)
     slicer.start()
-    return struct(add = add, follow = follow, read = read, close = close)
+    return struct(
+        add = add,
+        follow = follow,
+        read = read,
+        gain = lambda event, before, now: gain(events, event, before, now),
+        close = close,
+    )
 
 def interval_reader(counters):
     """Returns a function like `counters.read`, whose readings hold the gain since its last call."""
@@ -125,17 +123,18 @@ def interval_reader(counters):
             before = previous.get(path, {})
             gains[path] = {}
             for event, now in readings.items():
-                gains[path][event] = _gain(before.get(event, _NOTHING), now)
+                gains[path][event] = counters.gain(event, before.get(event), now)
         previous.clear()
         previous.update(current_readings)
         return gains
 
     return read
 
-def _slicer(counters, timed, row, totals):
+def _slicer(events, row, totals):
     """The probes that cut each CPU's time into slices, and add each slice to `totals`."""
-    slices = maps.percpu_array(btf.struct("slice", {"owner": btf.u64, "start": row}))
-    state = maps.array(btf.u64, max_entries = 2)
+    slice = btf.struct("slice", {"owner": btf.u64, "began": btf.s64, "start": row})
+    slices = maps.percpu_array(slice)
+    state = maps.array(btf.u64, max_entries = 1)
     links = []
 
     # In the kernel.
@@ -143,23 +142,30 @@ def _slicer(counters, timed, row, totals):
     def end_slice(new_owner):
         owner = cast(slices[0].owner, _CGROUP)
         slices[0].owner = new_owner
-        gains = [restart(i, counter.read()) for i, counter in enumerate(counters)]
+        elapsed = 0 if events.timed else restart_time()
+        gains = [restart(i, source, elapsed) for i, source in enumerate(events.sources)]
         if owner:
             charge(owner, gains)
 
-    def restart(i, reading):
+    def restart_time():
+        began, now = slices[0].began, nsecs()
+        slices[0].began = now
+        return now - began
+
+    def restart(i, source, elapsed):
         """Notes where counter i starts the new slice, and returns what it gained in the old one."""
-        if timed:
-            enabled, waiting = reading.enabled, reading.enabled - reading.running
+        reading, start = source.counter.read(), slices[0].start[i]
+        value, value_mark = _advance(start.value, reading.value)
+        if events.timed:
+            enabled, enabled_mark = _advance(start.enabled, reading.enabled)
+            waiting, waiting_mark = _advance(start.waiting, reading.enabled - reading.running)
+        elif source.clock:
+            running, waiting_mark = _advance(start.waiting, source.clock.read().value)
+            enabled, enabled_mark, waiting = elapsed, 0, elapsed - running
         else:
-            enabled, waiting = nsecs(), 0
-        start = slices[0].start[i]
-        slices[0].start[i] = (reading.value, enabled, waiting)
-        return [
-            ("value", reading.value - start.value),
-            ("enabled", enabled - start.enabled),
-            ("waiting", waiting - start.waiting),
-        ]
+            enabled, enabled_mark, waiting, waiting_mark = elapsed, 0, 0, 0
+        slices[0].start[i] = (value_mark, enabled_mark, waiting_mark)
+        return [("value", value), ("enabled", enabled), ("waiting", waiting)]
 
     def charge(group, gains):
         """Adds the gains to a cgroup and its ancestors, where they are watched."""
@@ -184,7 +190,13 @@ def _slicer(counters, timed, row, totals):
         end_slice(_cgroup_of(current.task))
 
     def on_hotplug(ctx):
-        state[_HOTPLUGS] += 1
+        going_offline = ctx.state < ctx.idx
+        if ctx.idx == _PERF_STEP and going_offline and state[_STARTED]:
+            end_slice(_cgroup_of(current.task))
+            for i in range(len(events.sources)):
+                start = slices[0].start[i]
+                marks = (_ended(start.value), _ended(start.enabled), _ended(start.waiting))
+                slices[0].start[i] = marks
 
     # In the script.
 
@@ -195,8 +207,8 @@ def _slicer(counters, timed, row, totals):
         links.append(attach("tp_btf:sched_switch", lambda ctx: now_running(ctx.next)))
 
         # These get a program each, as one may interrupt the other and a program never nests.
-        for events in (_MOVES, _RETURNS):
-            present = [name for name in events if "btf_trace_" + name in btf.kernel]
+        for names in (_MOVES, _RETURNS):
+            present = [name for name in names if "btf_trace_" + name in btf.kernel]
             if present:
                 hooks = ["rawtracepoint:" + name for name in present]
                 links.append(attach(hooks, lambda ctx: now_running(current.task)))
@@ -214,16 +226,27 @@ def _slicer(counters, timed, row, totals):
                 warn("cannot flush a CPU, so its slices are counted only when they end: " +
                      error.message)
 
-    def saw_hotplug():
-        return state[_HOTPLUGS] > 0
-
     def close():
         for link in links:
             link.detach()
         for resource in (flusher, slices, state):
             resource.close()
 
-    return struct(start = start, flush = flush, saw_hotplug = saw_hotplug, close = close)
+    return struct(start = start, flush = flush, close = close)
+
+def _advance(mark, count):
+    """In the kernel: what a count has gained since a mark, and the mark for next time.
+
+    A counter stops for good when its CPU goes offline. Once the CPU is back, perf.open puts a new
+    one in its place, which starts from 0. So any change to an ended count is all gain.
+    """
+    still_ended = mark == ~count
+    start = count if still_ended else max(mark, 0)
+    return count - start, mark if still_ended else count
+
+def _ended(mark):
+    """In the kernel: the mark of a counter that has stopped is the complement of its count."""
+    return min(mark, ~mark)
 
 def _sum_rows(rows):
     """Adds up rows of counts, event by event."""
@@ -308,72 +331,3 @@ def _cgroup_of(task):
     else:
         group = task.cgroups.dfl_cgrp
     return cast(group, btf.u64) if task.pid else 0
-
-def _open_supported(events):
-    """Returns a counter for each event that this machine has, and warns of the others."""
-    if len(events) > _MOST_EVENTS:
-        fail("count_cgroups was given %d events; the most is %d" % (len(events), _MOST_EVENTS))
-    counters = {}
-    for event in events:
-        counter, error = catch(lambda: perf.open(event, cpus = kernel.cpus))
-        if not error:
-            counters[event] = counter
-        elif error.unsupported:
-            warn(error.message.removeprefix("perf.open: "))
-        else:
-            # At the prompt, they would otherwise hold their hardware until the end.
-            for counter in counters.values():
-                counter.close()
-            fail(error.message.removeprefix("perf.open: "))
-    return counters
-
-def _probes_can_read_times(counters):
-    if not counters:
-        return True
-    counter = counters.values()[0]
-
-    def read_time(ctx):
-        return counter.read().enabled
-
-    _, error = catch(lambda: program(read_time, "rawtracepoint").close())
-    if error:
-        warn("this kernel refuses bpf_perf_event_read_value: " +
-             "times come from the clock, and a multiplexed event cannot be scaled")
-    return not error
-
-def _never_waited(counter):
-    reading = counter.read()
-    return reading.running == reading.enabled
-
-def _readings(events, counts):
-    """A reading for each event, from (event, count, scalable) for those that are supported."""
-    readings = {event: _UNSUPPORTED for event in events}
-    for event, count, scalable in counts:
-        running = count.enabled - count.waiting if scalable else None
-        readings[event] = _reading(count.value, count.enabled, running)
-    return readings
-
-def _reading(value, enabled, running):
-    """Scales a count up to the whole time enabled. `running` is None if it is unknown."""
-    if running == None:
-        status, scaled = "unscaled", None
-    elif running == enabled:
-        status, scaled = "counted", value
-    elif running:
-        status, scaled = "counted", value * enabled // running
-    else:
-        status, scaled = "never scheduled", None
-    return struct(
-        status = status,
-        value = value,
-        enabled = enabled,
-        running = running,
-        scaled = scaled,
-    )
-
-def _gain(before, now):
-    """The reading for the time between two readings."""
-    if now.status == "unsupported":
-        return now
-    running = None if now.status == "unscaled" else now.running - before.running
-    return _reading(now.value - before.value, now.enabled - before.enabled, running)

@@ -106,6 +106,9 @@ func (m *machine) addProcessors(config Config, arch *architecture, kvm bool) {
 	} else {
 		// With a thread for each CPU, patching kernel text crashes the guest.
 		m.add("-accel", "tcg,thread=single", "-cpu", arch.emulatedCPU)
+		if config.CountInstructions {
+			m.add("-icount", "shift=3")
+		}
 	}
 	m.add("-smp", fmt.Sprint(config.CPUs), "-m", fmt.Sprint(config.MemoryMiB))
 	m.add("-object", fmt.Sprintf("memory-backend-memfd,id=memory,share=on,size=%dM", config.MemoryMiB))

@@ -34,6 +34,9 @@ type Config struct {
 	KernelArgs string // added to the kernel's command line
 	CPUs       int
 	MemoryMiB  int
+	// CountInstructions has each emulated instruction take 8 ns of the guest's
+	// time, however busy the host is. The PMU can then count instructions too.
+	CountInstructions bool
 
 	// For a guest of another architecture, Init is a build of the calling
 	// program for it, and Root holds the files that stand in for the host's.

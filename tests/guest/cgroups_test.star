@@ -1,26 +1,51 @@
-"""Per-cgroup counters while CPUs come and go."""
+"""Counters while CPUs come and go."""
 
+load("@bpfsh/cgroups.star", "count_cgroups")
 load("guard.star", "require_guest")
 
 require_guest()
 
-WITH_HOTPLUG = """
-load("@bpfsh/cgroups.star", "count_cgroups")
-group, cpu = cgroup.create("hotplug"), kernel.cpus[-1]
-counters = count_cgroups(["syscalls:sys_enter_write"], [group])
+WRITES = "syscalls:sys_enter_write"
+CPU = kernel.cpus[-1]
 
 def set_online(state):
-    run(["sh", "-c", "echo %d >/sys/devices/system/cpu/cpu%d/online" % (state, cpu)])
+    os.write_file("/sys/devices/system/cpu/cpu%d/online" % CPU, str(state))
 
-run(["sh", "-c", "exec >/dev/null; echo; echo"], cgroup = group, cpu = cpu)
-set_online(0)
-run(["sh", "-c", "exec >/dev/null; echo"], cgroup = group)
-readings, error = catch(counters.read)
-set_online(1)
-print(error or readings[group.path].values()[0].value)
-"""
+def while_offline(action):
+    set_online(0)
+    result, error = catch(action)
+    set_online(1)
+    assert.eq(error, None)
+    return result
 
-def test_a_cpu_that_goes_offline_keeps_its_counts_and_is_warned_of():
-    result = run(["/proc/%d/exe" % os.pid, "-e", WITH_HOTPLUG], capture = True)
-    assert.eq(result.stdout, "3\n")
-    assert.contains(result.stderr, "warning: CPUs went offline or online")
+def write(times, group, cpu = CPU):
+    run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=%d" % times, "status=none"], cgroup = group, cpu = cpu)
+
+def test_counters_follow_a_cpu_that_comes_online():
+    group = cgroup.create("hotplug")
+
+    def open():
+        """Returns a function that reads the writes of the group, as counted in three ways."""
+        by_cgroup = count_cgroups([WRITES], [group])
+        alone = perf.open(WRITES, cgroup = group)
+        grouped = perf.open("{cs,%s}" % WRITES, cgroup = group)[WRITES]
+        return lambda: [by_cgroup.read()[group.path][WRITES].value, alone.read().value, grouped.read().value]
+
+    early = open()
+    write(20, group)
+    late = while_offline(open)
+    assert.eq(early() + late(), [20] * 3 + [0] * 3)
+    write(300, group)
+    assert.eq(early() + late(), [320] * 3 + [300] * 3)
+
+    while_offline(lambda: write(1, group, cpu = kernel.cpus[0]))
+    assert.eq(early() + late(), [321] * 3 + [301] * 3)
+    write(5, group)
+    assert.eq(early() + late(), [326] * 3 + [306] * 3)
+
+def test_a_counter_follows_without_being_read():
+    clock = while_offline(lambda: perf.open("cpu-clock"))
+    for _ in every(0.01, duration = 30):
+        if CPU in clock.cpus:
+            break
+    assert.eq(clock.cpus, kernel.cpus)

@@ -4,157 +4,175 @@ package perflib
 import (
 	"fmt"
 	"math"
+	"strings"
+	"time"
 
-	"github.com/cilium/ebpf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/cgrouplib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
-	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
-	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 const perfExample = `faults = perf.open("page-faults")
 run(["true"])
 `
 
-var (
-	perfModule = api.NewModule(api.Doc{
-		Signature: "perf",
-		Text:      "The kernel's event counters.",
-		Example:   perfExample + "print(faults.read())",
-	})
-	perfCounterClass = api.NewClass[*Counter](api.Doc{
-		Signature: "perf.counter",
-		Text:      "An open counter. In assembly it is a perf event array indexed by CPU.",
-		Example:   perfExample + "print(faults.read())",
-	})
-	perfReadingClass = api.NewClass[*perfReadingValue](api.Doc{
-		Signature: "perf.reading",
-		Text:      "A count, with what is needed to correct it when events take turns on the hardware.",
-		Example:   perfExample + "print(faults.read())",
-	})
-)
+var perfModule = api.NewModule(api.Doc{
+	Signature: "perf",
+	Text:      "The kernel's event counters.",
+	Example:   perfExample + "print(faults.read())",
+})
 
 // Declare adds this package's names and classes to the library.
 func Declare(globals *api.Module) {
 	globals.Add(perfModule)
-	globals.AddClasses(perfCounterClass.Kind, perfReadingClass.Kind)
+	globals.AddClasses(counterClass.Kind, countersClass.Kind, readingClass.Kind)
+	declareCounter()
+	declareCounters()
+	declareReading()
 	perfModule.Func(api.Doc{
 		Signature: "open(event, cpus=None, pid=None, cgroup=None)",
-		Text: "Starts counting an event, by perf's name for it, on every online CPU or on `cpus`. `pid` restricts it to the threads of " +
+		Text: "Starts counting an event, by perf's name for it, on every CPU or on `cpus`. `pid` restricts it to the threads of " +
 			"a process, and `cgroup` to a cgroup and its descendants. Probes cannot read a counter that has a `pid`.\n\n" +
 			"Names are software (`cpu-clock`), hardware (`cycles`), cache (`LLC-load-misses`), raw (`r1a8`), tracepoints (`sched:sched_switch`) " +
-			"or `pmu/event/` (`msr/tsc/`, `cpu/event=0xa8,umask=1/`), with any of the modifiers `ukhIGHpDe`, as in `cycles:u`.",
+			"or `pmu/event/` (`power/energy-pkg/`, `cpu/event=0xa8,umask=1/`), with any of the modifiers `ukhIGHDe`, as in `cycles:u`.\n\n" +
+			"One name gives a `perf.counter`. A list, names with commas between them, or a group such as `{cycles,instructions}` gives " +
+			"`perf.counters`. The events of a group are on the hardware at the same times.",
 		Example: perfExample + "print(faults.read().value)",
-	}, openPerfCounter)
-	perfCounterClass.Method(api.Doc{
-		Signature: "read()",
-		Text:      "The reading since the counter was opened: in the script over all its CPUs, in a probe for this CPU.",
-		Example:   perfExample + "print(faults.read().value)",
-	}, func(c *Counter, call *api.Call) (starlark.Value, error) {
-		if err := call.Unpack(); err != nil {
-			return nil, err
-		}
-		c.hotplug.Look()
-		reading, err := c.Counter.Read()
-		return newPerfReading(reading), err
-	})
-	perfCounterClass.Method(api.Doc{Signature: "close()", Text: "Stops counting.", Example: perfExample + "faults.close()"},
-		func(c *Counter, call *api.Call) (starlark.Value, error) {
-			if err := call.Unpack(); err != nil {
-				return nil, err
-			}
-			return nil, call.Release(c.openCounter)
-		})
-	perfCounterClass.Attr(api.Doc{Signature: "event", Text: "The name of the event.", Example: perfExample + "print(faults.event)"},
-		func(c *Counter) (starlark.Value, error) { return starlark.String(c.Counter.Event().Name), nil })
-
-	attr := func(name, text string, get func(perfevent.Reading) (uint64, bool)) {
-		perfReadingClass.Attr(api.Doc{Signature: name, Text: text, Example: perfExample + "print(faults.read()." + name + ")"},
-			func(r *perfReadingValue) (starlark.Value, error) {
-				if n, known := get(r.reading); known {
-					return starlark.MakeUint64(n), nil
-				}
-				return starlark.None, nil
-			})
-	}
-	attr("value", "What was counted.", func(r perfevent.Reading) (uint64, bool) { return r.Value, true })
-	attr("enabled", "The nanoseconds for which the count was wanted.", func(r perfevent.Reading) (uint64, bool) { return r.Enabled, true })
-	attr("running", "The nanoseconds for which it was counted.", func(r perfevent.Reading) (uint64, bool) { return r.Running, true })
-	attr("scaled", "The estimate `value * enabled / running`, or None if the event never had its turn.", perfevent.Reading.Scaled)
+	}, open)
+	perfModule.Func(api.Doc{
+		Signature: "groups(events)",
+		Text:      "The names in each group of a list of events, as `perf.open` reads it. An event outside braces is a group of one.",
+		Example:   `assert.eq(perf.groups("{cycles,instructions}:u,cs"), [["cycles:u", "instructions:u"], ["cs"]])`,
+	}, listGroups)
+	perfModule.Func(api.Doc{
+		Signature: "derive(counts, elapsed=None)",
+		Text: "The figures that follow from `{event: reading or number}`, by name: `ipc` (instructions per cycle), `branch_miss_ratio`, " +
+			"`cache_miss_ratio` and the like of `llc_load_miss_ratio`. With the nanoseconds that `elapsed`, a clock gives `cpus_used`.\n\n" +
+			"Only events with the same modifiers are divided, and those end the name, as in `ipc:u`. " +
+			"A figure is None if a count is None or its divisor is 0.",
+		Example: `assert.eq(perf.derive({"cycles": 200, "instructions": 300, "cpu-clock": 50}, 100), {"cpus_used": 0.5, "ipc": 1.5})`,
+	}, deriveFromCounts)
 }
 
-func openPerfCounter(call *api.Call) (starlark.Value, error) {
-	var name string
+// eventsArg is a list as perf's -e takes it, or the pieces of one. They are
+// joined again, as flags() cuts at every comma.
+type eventsArg struct {
+	groups [][]string
+	// single is set for a string that names one event.
+	single bool
+}
+
+func (a *eventsArg) Unpack(value starlark.Value) (err error) {
+	text, isString := starlark.AsString(value)
+	if !isString {
+		list, ok := value.(starlark.Iterable)
+		if !ok {
+			return fmt.Errorf("got %s, want the name of an event or a list of them", value.Type())
+		}
+		var pieces []string
+		for item := range starlark.Elements(list) {
+			piece, ok := starlark.AsString(item)
+			if !ok {
+				return fmt.Errorf("got %s in the list, want the name of an event", item.Type())
+			}
+			pieces = append(pieces, piece)
+		}
+		if len(pieces) == 0 {
+			return nil
+		}
+		text = strings.Join(pieces, ",")
+	}
+	a.groups, err = perfevent.SplitGroups(text)
+	a.single = isString && len(a.groups) == 1 && a.groups[0][0] == strings.TrimSpace(text)
+	return err
+}
+
+func open(call *api.Call) (starlark.Value, error) {
+	var events eventsArg
 	var cpus unpack.CPUs
 	var pid starlark.Value
-	var group cgrouplib.Arg
-	if err := call.Unpack(&name, &cpus, &pid, &group); err != nil {
+	var cgroup cgrouplib.Arg
+	if err := call.Unpack(&events, &cpus, &pid, &cgroup); err != nil {
 		return nil, err
 	}
-	scope := perfevent.Scope{CPUs: cpus, Cgroup: group.Cgroup}
+	scope := perfevent.Scope{CPUs: cpus, Cgroup: cgroup.Cgroup}
 	if pid != nil && (starlark.AsInt(pid, &scope.PID) != nil || scope.PID <= 0 || scope.PID > math.MaxInt32) {
 		return nil, fmt.Errorf("pid is %s, want the id of a process", pid)
 	}
-	event, err := perfevent.Lookup(name)
-	if err != nil {
+	all := &counters{countsIdleTime: scope.PID == 0 && scope.Cgroup == nil}
+	all.Object = countersClass.Of(all)
+	for _, names := range events.groups {
+		members, err := openGroup(call, names, scope)
+		if err != nil {
+			return nil, err
+		}
+		all.members = append(all.members, members...)
+	}
+	if events.single {
+		return all.members[0], nil
+	}
+	all.opened = time.Now()
+	return all, nil
+}
+
+func listGroups(call *api.Call) (starlark.Value, error) {
+	var events eventsArg
+	if err := call.Unpack(&events); err != nil {
 		return nil, err
 	}
-	tracer.StartWatcherUnseen(call.State)
-	c := &Counter{openCounter: new(openCounter)}
-	c.Object = perfCounterClass.Of(c)
-	if c.Counter, err = event.Count(scope); err != nil {
+	var groups []starlark.Value
+	for _, names := range events.groups {
+		var group []starlark.Value
+		for _, name := range names {
+			group = append(group, starlark.String(name))
+		}
+		groups = append(groups, starlark.NewList(group))
+	}
+	return starlark.NewList(groups), nil
+}
+
+func deriveFromCounts(call *api.Call) (starlark.Value, error) {
+	var counts *starlark.Dict
+	var elapsed starlark.Value
+	if err := call.Unpack(&counts, &elapsed); err != nil {
 		return nil, err
 	}
-	script.OwnWhileHeld(call.State, c.openCounter, c)
-	if c.Counter.MayMissThreads() {
-		call.Warnf("%s: process %d kept starting threads while its counter opened, so some may not be counted; cgroup= counts all", call.Caller(), scope.PID)
+	nanoseconds, isNumber := 0.0, true
+	if elapsed != nil && elapsed != starlark.None {
+		if nanoseconds, isNumber = starlark.AsFloat(elapsed); !isNumber || !(nanoseconds > 0) {
+			return nil, fmt.Errorf("elapsed is %s, want a positive number of nanoseconds", elapsed)
+		}
 	}
-	if scope.PID == 0 && (cpus != nil || event.CPUs == "") { // the others follow their task or their PMU
-		c.hotplug = tracer.WatchHotplug(call, cpus, "this counter counts nothing")
+	return derive(counts, nanoseconds)
+}
+
+func derive(amounts *starlark.Dict, elapsed float64) (starlark.Value, error) {
+	var counts []perfevent.Count
+	for key, value := range amounts.Entries() {
+		if reading, ok := value.(starlark.HasAttrs); ok {
+			if scaled, err := reading.Attr("scaled"); err == nil && scaled != nil {
+				value = scaled
+			}
+		}
+		event, isName := starlark.AsString(key)
+		amount, known := starlark.AsFloat(value)
+		if !isName || !known && value != starlark.None {
+			return nil, fmt.Errorf("counts has a %s for %s, want a reading or a number for the name of an event", value.Type(), key)
+		}
+		counts = append(counts, perfevent.Count{Event: event, Amount: amount, Known: known})
 	}
-	return c, nil
-}
-
-type Counter struct {
-	api.Object
-	*openCounter
-}
-
-// openCounter is the part of a counter that the session owns.
-type openCounter struct {
-	Counter *perfevent.Counter
-	hotplug *tracer.LossWatch
-}
-
-func (c *openCounter) Close() error {
-	c.hotplug.End()
-	return c.Counter.Close()
-}
-
-// Kernel returns the *perfevent.Counter, for the compiler.
-func (c *Counter) Kernel() any { return c.Counter }
-
-// Handle makes the counter an operand of assembly.
-func (c *Counter) Handle() (*ebpf.Map, error) { return c.Counter.Handle() }
-
-func (c *Counter) String() string { return "<perf counter of " + c.Counter.Event().Name + ">" }
-
-type perfReadingValue struct {
-	api.Object
-	reading perfevent.Reading
-}
-
-func newPerfReading(reading perfevent.Reading) *perfReadingValue {
-	r := &perfReadingValue{reading: reading}
-	r.Object = perfReadingClass.Of(r)
-	return r
-}
-
-func (r *perfReadingValue) String() string {
-	scaled, _ := r.Attr("scaled")
-	return fmt.Sprintf("reading(value=%d, enabled=%d, running=%d, scaled=%s)", r.reading.Value, r.reading.Enabled, r.reading.Running, scaled)
+	figures := new(starlark.Dict)
+	for _, figure := range perfevent.Derive(counts, elapsed) {
+		var value starlark.Value = starlark.None
+		if figure.Known {
+			value = starlark.Float(figure.Value)
+		}
+		if err := figures.SetKey(starlark.String(figure.Name), value); err != nil {
+			return nil, err
+		}
+	}
+	return figures, nil
 }

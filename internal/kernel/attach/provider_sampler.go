@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,7 +28,8 @@ func tryEvent(event perfevent.Event) error {
 	if err != nil {
 		return err
 	}
-	file, err := event.Open(perfevent.Options{CPU: online[0], Period: 1 << 30})
+	first := max(slices.IndexFunc(online, event.Covers), 0)
+	file, err := event.Open(perfevent.Options{CPU: online[first], Period: 1 << 30})
 	if err != nil {
 		return err
 	}
@@ -69,8 +71,11 @@ func sampledEvent(h hook.Hook) (perfevent.Event, error) {
 		return perfevent.Lookup("cpu-clock")
 	}
 	event, err := perfevent.Lookup(h.Name)
-	if err != nil {
+	if errors.Is(err, perfevent.ErrUnknown) {
 		return event, fmt.Errorf("%s: no such event%s", h, fault.Suggest(h.Name, slices.Concat(perfevent.SoftwareNames(), perfevent.HardwareNames())))
+	}
+	if err != nil {
+		return event, fmt.Errorf("%s: %w", h, err)
 	}
 	if event.IsSoftware() != (h.Kind == hook.Software) {
 		other := h
@@ -78,6 +83,9 @@ func sampledEvent(h hook.Hook) (perfevent.Event, error) {
 			other.Kind = hook.Software
 		}
 		return event, fmt.Errorf("%s: no such %s event; use %s", h, h.Kind, other)
+	}
+	if err := event.CheckSampling(); err != nil {
+		return event, fmt.Errorf("%s: %w", h, err)
 	}
 	return event, nil
 }
@@ -104,10 +112,10 @@ func (samplers) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 		err = fmt.Errorf("%s asks for a sample every %d ns; the kernel's shortest interval is %d ns", h, periodOf(h), shortestInterval.Nanoseconds())
 	}
 	type place struct {
-		typ            uint32
-		config, period uint64
+		event  string
+		period uint64
 	}
-	return resolved{Hook: h, place: place{event.Type, event.Config, periodOf(h)}}, err
+	return resolved{Hook: h, place: place{event.Identity(), periodOf(h)}}, err
 }
 
 func (samplers) context(h hook.Hook) (hook.Context, error) {

@@ -49,7 +49,7 @@ func (s *sampling) coverCPUs() error {
 		return err
 	}
 	for _, cpu := range online {
-		if _, covered := s.onCPU[cpu]; covered {
+		if _, covered := s.onCPU[cpu]; covered || !s.event.Covers(cpu) {
 			continue
 		}
 		// A CPU that is on its way in or out refuses.

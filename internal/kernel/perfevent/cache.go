@@ -70,7 +70,7 @@ func parseCache(name string) (config uint64, err error) {
 	}
 	switch {
 	case kind < 0 || rest != "":
-		return 0, errUnknown
+		return 0, ErrUnknown
 	case !cacheDoes(kind, operation):
 		return 0, fmt.Errorf("%s has no %s", cacheKinds[kind][0], cacheOperations[operation][0])
 	}

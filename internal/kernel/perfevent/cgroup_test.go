@@ -29,9 +29,10 @@ func TestGuestCgroupCounterCoversDescendants(t *testing.T) {
 		defer os.Remove(dir)
 		groups[path], err = cgroup.Open(path)
 		check(err)
-		counters[path], err = faults.Count(Scope{Cgroup: groups[path]})
+		counted, err := OpenGroup([]Event{faults}, Scope{Cgroup: groups[path]})
 		check(err)
-		defer counters[path].Close()
+		defer counted.Close()
+		counters[path] = counted.Counters[0]
 	}
 	if level, err := groups["/counted/busy"].Level(); level != 2 {
 		t.Errorf("the level is %d: %v", level, err)

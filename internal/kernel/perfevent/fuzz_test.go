@@ -20,7 +20,7 @@ func FuzzPMUDescription(f *testing.F) {
 				"cpu/format/umask": {Data: []byte("config:8-15\n")},
 				"cpu/events/named": {Data: []byte(terms)},
 			}},
-			func(string, string) (Event, error) { return Event{}, errUnknown },
+			func(string, string) (Event, error) { return Event{}, ErrUnknown },
 		}
 		event, err := known.lookup(name)
 		if err == nil && event.Name != name || err != nil && !strings.Contains(err.Error(), strconv.Quote(name)) {

@@ -7,18 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Event is something that the kernel can count.
-type Event struct {
-	Name                     string
-	Type                     uint32 // PERF_TYPE_*
-	Config, Config1, Config2 uint64
-	Bits                     uint64 // of perf_event_attr, from modifiers such as :u
-	// CPUs lists where its PMU counts, as in "0-3,8", or is "" for anywhere. If
-	// Shared, each stands for a package or the like, whose other CPUs would repeat its count.
-	CPUs   string
-	Shared bool
-}
-
 const countCgroupSwitches = 11 // PERF_COUNT_SW_CGROUP_SWITCHES
 
 var software = map[string]uint64{
@@ -61,11 +49,3 @@ func SoftwareNames() []string { return slices.Sorted(maps.Keys(software)) }
 
 // HardwareNames returns perf's names for the events that the CPU counts, sorted.
 func HardwareNames() []string { return slices.Sorted(maps.Keys(hardware)) }
-
-// IsSoftware reports whether the event is one of SoftwareNames.
-func (e Event) IsSoftware() bool { return e.Type == unix.PERF_TYPE_SOFTWARE }
-
-// IsClock reports whether the event counts nanoseconds, and samples by a timer.
-func (e Event) IsClock() bool {
-	return e.IsSoftware() && (e.Config == unix.PERF_COUNT_SW_CPU_CLOCK || e.Config == unix.PERF_COUNT_SW_TASK_CLOCK)
-}

@@ -28,17 +28,45 @@ type Options struct {
 
 	// wakeAt, if set, lets the file be waited on for this many bytes of records.
 	wakeAt uint32
+	// leader is the first event of the group to join, or nil.
+	leader *os.File
+	// disabled holds a leader back until its group is complete.
+	disabled bool
 }
 
 const inheritThread = 1 << 35 // perf_event_attr.inherit_thread
 
-// Open opens the event. The caller closes the file.
+// Open opens the event on o.CPU, which must be one that it Covers. The caller closes the file.
 func (e Event) Open(o Options) (*os.File, error) {
-	attr := unix.PerfEventAttr{
-		Type:        e.Type,
-		Config:      e.Config,
-		Ext1:        e.Config1,
-		Ext2:        e.Config2,
+	for _, encoding := range e.Encodings {
+		if e.pmus.covers(encoding.PMU, o.CPU) {
+			return e.openAs(encoding, o)
+		}
+	}
+	return nil, fault.Unsupportedf("the PMU of %s does not count on CPU %d", e.Name, o.CPU)
+}
+
+func (e Event) openAs(encoding Encoding, o Options) (*os.File, error) {
+	fd, err := o.open(e.attr(encoding, o))
+	if generic, ok := encoding.withoutPMU(); ok && errors.Is(err, unix.ENOENT) && o.CPU != AnyCPU {
+		// Before Linux 6.6, Arm's PMUs are chosen by the CPU alone.
+		fd, err = o.open(e.attr(generic, o))
+	}
+	if err != nil {
+		return nil, e.explain(err, encoding, o)
+	}
+	if o.wakeAt > 0 {
+		_ = unix.SetNonblock(fd, true) // the descriptor is valid
+	}
+	return os.NewFile(uintptr(fd), "perf event "+e.Name), nil
+}
+
+func (e Event) attr(encoding Encoding, o Options) *unix.PerfEventAttr {
+	attr := &unix.PerfEventAttr{
+		Type:        encoding.Type,
+		Config:      encoding.Config,
+		Ext1:        encoding.Config1,
+		Ext2:        encoding.Config2,
 		Bits:        e.Bits,
 		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
 		Read_format: unix.PERF_FORMAT_TOTAL_TIME_ENABLED | unix.PERF_FORMAT_TOTAL_TIME_RUNNING,
@@ -48,6 +76,17 @@ func (e Event) Open(o Options) (*os.File, error) {
 		attr.Sample, attr.Bits = o.Frequency, e.Bits|unix.PerfBitDisabled|unix.PerfBitFreq
 	case o.Period > 0:
 		attr.Sample, attr.Bits = o.Period, e.Bits|unix.PerfBitDisabled
+	case o.disabled:
+		attr.Bits |= unix.PerfBitDisabled
+	}
+	if attr.Sample > 0 {
+		// The kernel fills ctx.addr only on request.
+		attr.Sample_type = unix.PERF_SAMPLE_ADDR
+	}
+	if e.Bits&preciseBits != 0 {
+		// Without this the kernel refuses programs that take stacks, and
+		// gathers precise samples in batches that run the program only once.
+		attr.Sample_type |= unix.PERF_SAMPLE_CALLCHAIN
 	}
 	if o.wakeAt > 0 {
 		attr.Bits |= unix.PerfBitWatermark | unix.PerfBitUseClockID
@@ -56,24 +95,34 @@ func (e Event) Open(o Options) (*os.File, error) {
 	if o.Inherit {
 		attr.Bits |= unix.PerfBitInherit | inheritThread
 	}
-	target, flags := -1, unix.PERF_FLAG_FD_CLOEXEC
+	return attr
+}
+
+func (o Options) open(attr *unix.PerfEventAttr) (fd int, err error) {
+	target, leader, flags := -1, -1, unix.PERF_FLAG_FD_CLOEXEC
 	switch {
 	case o.Cgroup != nil:
 		target, flags = int(o.Cgroup.Fd()), flags|unix.PERF_FLAG_PID_CGROUP
 	case o.Thread > 0:
 		target = o.Thread
 	}
-	fd, err := unix.PerfEventOpen(&attr, target, o.CPU, -1, flags)
-	if err != nil {
-		return nil, e.explain(err, o)
+	if o.leader != nil {
+		leader = int(o.leader.Fd())
 	}
-	if o.wakeAt > 0 {
-		_ = unix.SetNonblock(fd, true) // the descriptor is valid
-	}
-	return os.NewFile(uintptr(fd), "perf event "+e.Name), nil
+	return unix.PerfEventOpen(attr, target, o.CPU, leader, flags)
 }
 
-// Enable starts an event that samples.
+// opens tries an event, to find which part of a request the kernel refused.
+func (e Event) opens(encoding Encoding, o Options) bool {
+	o.disabled = true
+	fd, err := o.open(e.attr(encoding, o))
+	if err == nil {
+		unix.Close(fd)
+	}
+	return err == nil
+}
+
+// Enable starts an event that was opened disabled.
 func Enable(event *os.File) error {
 	if err := unix.IoctlSetInt(int(event.Fd()), unix.PERF_EVENT_IOC_ENABLE, 0); err != nil {
 		return fmt.Errorf("enable %s: %w", event.Name(), err)
@@ -81,8 +130,15 @@ func Enable(event *os.File) error {
 	return nil
 }
 
-func (e Event) explain(err error, o Options) error {
+func (e Event) explain(err error, encoding Encoding, o Options) error {
+	refused := errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.ENOSPC)
+	alone, unmodified := o, e
+	alone.leader, unmodified.Bits = nil, 0
 	switch {
+	case refused && o.leader != nil && e.opens(encoding, alone):
+		return fault.Unsupportedf("%s cannot join its group: the events need more counters than the PMU has, or different PMUs (%w)", e.Name, err)
+	case refused && e.Bits != 0 && unmodified.opens(encoding, o):
+		return fault.Unsupportedf("the PMU of %s has the event, but rejects its modifiers (%w)", e.Name, err)
 	case errors.Is(err, os.ErrPermission):
 		return fault.Unsupportedf("not permitted to open the perf event %s; run as root, or with CAP_PERFMON and the sysctl kernel.perf_event_paranoid below 3", e.Name)
 	case errors.Is(err, unix.ENOSYS):
@@ -91,6 +147,8 @@ func (e Event) explain(err error, o Options) error {
 		return fault.Unsupportedf("cannot count %s in %s: the kernel lacks the event, or the cgroup lacks the perf_event controller", e.Name, o.Cgroup.Name())
 	case errors.Is(err, unix.ENOENT) && e.IsSoftware():
 		return fault.Unsupportedf("this kernel has no %s event; use --kernel to run on another", e.Name)
+	case errors.Is(err, unix.ENOENT) && encoding.PMU != "":
+		return fault.Unsupportedf("the PMU %s cannot count %s", encoding.PMU, e.Name)
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.EOPNOTSUPP):
 		return fault.Unsupportedf("this machine has no hardware counter for %s, as is usual in a virtual machine; try cpu-clock", e.Name)
 	case errors.Is(err, unix.ENODEV):

@@ -35,18 +35,19 @@ func (c catalogue) lookup(name string) (Event, error) {
 		event.Bits, err = parseModifiers(modifiers)
 	}
 	switch {
-	case errors.Is(err, errUnknown):
+	case errors.Is(err, ErrUnknown):
 		base, _, _ := strings.Cut(name, ":")
 		known := slices.Concat(SoftwareNames(), HardwareNames(), cacheNames(), c.pmus.eventNames())
-		return Event{}, fmt.Errorf("unknown perf event %q%s", name, fault.Suggest(base, known))
+		return Event{}, fmt.Errorf("%w %q%s", ErrUnknown, name, fault.Suggest(base, known))
 	case err != nil:
 		return Event{}, fmt.Errorf("perf event %q: %w", name, err)
 	}
-	event.Name = name
+	event.Name, event.pmus = name, c.pmus
 	return event, nil
 }
 
-var errUnknown = errors.New("unknown event")
+// ErrUnknown is the error of a name that no event has.
+var ErrUnknown = errors.New("unknown perf event")
 
 func (c catalogue) unmodified(name string) (event Event, modifiers string, err error) {
 	if pmu, rest, ok := strings.Cut(name, "/"); ok {
@@ -58,7 +59,7 @@ func (c catalogue) unmodified(name string) (event Event, modifiers string, err e
 		return event, strings.TrimPrefix(modifiers, ":"), err
 	}
 	base, rest, qualified := strings.Cut(name, ":")
-	if event, err = c.plain(base); errors.Is(err, errUnknown) && qualified && !areModifiers(rest) {
+	if event, err = c.plain(base); errors.Is(err, ErrUnknown) && qualified && !areModifiers(rest) {
 		point, modifiers, _ := strings.Cut(rest, ":")
 		event, err = c.tracepoint(base, point)
 		return event, modifiers, err
@@ -68,18 +69,28 @@ func (c catalogue) unmodified(name string) (event Event, modifiers string, err e
 
 func (c catalogue) plain(name string) (Event, error) {
 	if config, ok := software[name]; ok {
-		return Event{Type: unix.PERF_TYPE_SOFTWARE, Config: config}, nil
+		return encoded(unix.PERF_TYPE_SOFTWARE, config), nil
 	}
+	generic, err := parseGeneric(name)
+	switch {
+	case errors.Is(err, ErrUnknown):
+		return c.pmus.alias(name)
+	case err != nil:
+		return Event{}, err
+	}
+	return c.pmus.onEveryCore(generic)
+}
+
+// parseGeneric reads the names that mean something to any processor.
+func parseGeneric(name string) (Encoding, error) {
 	if config, ok := hardware[name]; ok {
-		return Event{Type: unix.PERF_TYPE_HARDWARE, Config: config}, nil
+		return Encoding{Type: unix.PERF_TYPE_HARDWARE, Config: config}, nil
 	}
 	if config, ok := parseRaw(name); ok {
-		return Event{Type: unix.PERF_TYPE_RAW, Config: config}, nil
+		return Encoding{Type: unix.PERF_TYPE_RAW, Config: config}, nil
 	}
-	if config, err := parseCache(name); !errors.Is(err, errUnknown) {
-		return Event{Type: unix.PERF_TYPE_HW_CACHE, Config: config}, err
-	}
-	return c.pmus.alias(name)
+	config, err := parseCache(name)
+	return Encoding{Type: unix.PERF_TYPE_HW_CACHE, Config: config}, err
 }
 
 func parseRaw(name string) (config uint64, ok bool) {
@@ -98,38 +109,5 @@ func tracepoint(category, name string) (Event, error) {
 		}
 		err = fmt.Errorf("no such tracepoint%s", fault.Suggest(category+":"+name, names))
 	}
-	return Event{Type: unix.PERF_TYPE_TRACEPOINT, Config: id}, err
-}
-
-const modifierLetters = "ukhIGHpDe"
-
-func areModifiers(text string) bool { return strings.Trim(text, modifierLetters) == "" }
-
-// parseModifiers gives bits of perf_event_attr. Naming any of a set of places
-// to count in excludes the rest of that set.
-func parseModifiers(text string) (bits uint64, err error) {
-	for _, letter := range text {
-		if !strings.ContainsRune(modifierLetters, letter) {
-			return 0, fmt.Errorf("unknown modifier %q; the modifiers are %s", letter, modifierLetters)
-		}
-		if n := strings.Count(text, string(letter)); n > 3 || n > 1 && letter != 'p' {
-			return 0, fmt.Errorf("the modifier %q is repeated too often", letter)
-		}
-	}
-	for letters, exclusions := range map[string][]uint64{
-		"ukh": {unix.PerfBitExcludeUser, unix.PerfBitExcludeKernel, unix.PerfBitExcludeHv},
-		"GH":  {unix.PerfBitExcludeGuest, unix.PerfBitExcludeHost},
-	} {
-		for i, letter := range letters {
-			if strings.ContainsAny(text, letters) && !strings.ContainsRune(text, letter) {
-				bits |= exclusions[i]
-			}
-		}
-	}
-	for letter, bit := range map[string]uint64{
-		"I": unix.PerfBitExcludeIdle, "D": unix.PerfBitPinned, "e": unix.PerfBitExclusive, "p": unix.PerfBitPreciseIPBit1,
-	} {
-		bits |= bit * uint64(strings.Count(text, letter))
-	}
-	return bits, nil
+	return encoded(unix.PERF_TYPE_TRACEPOINT, id), err
 }

@@ -20,38 +20,43 @@ import (
 )
 
 // sampleSysfs describes PMUs as machines with hardware counters do.
-var sampleSysfs = func() fstest.MapFS {
+var sampleSysfs = sysfsOf(map[string]string{
+	"cpu/type":                  "4",
+	"cpu/format/event":          "config:0-7,32-35",
+	"cpu/format/umask":          "config:8-15",
+	"cpu/format/edge":           "config:18",
+	"cpu/format/cmask":          "config:24-31",
+	"cpu/format/ldlat":          "config1:0-15",
+	"cpu/format/filter":         "config2:4-63",
+	"cpu/events/mem-loads":      "event=0xcd,umask=0x1,ldlat=3",
+	"cpu/events/slots":          "event=0x00,umask=0x4",
+	"cpu/events/per-core":       "event=0x11,cmask=?",
+	"imc_0/type":                "17",
+	"imc_0/cpumask":             "0",
+	"imc_0/format/event":        "config:0-7",
+	"imc_0/format/late":         "config3:0-7",
+	"imc_0/events/reads":        "event=0x04",
+	"imc_0/events/reads.unit":   "MiB",
+	"imc_1/type":                "18",
+	"imc_1/cpumask":             "4",
+	"mesh/type":                 "19",
+	"mesh/cpumask":              "0",
+	"mesh/events/reads":         "config=1",
+	"imc_1/format/event":        "config:0-7",
+	"imc_1/events/reads":        "event=0x04",
+	"imc_1/events/self-ref":     "self-ref",
+	"imc_1/format/out-of-range": "config:60-64",
+})
+
+func sysfsOf(texts map[string]string) fstest.MapFS {
 	files := fstest.MapFS{}
-	for name, text := range map[string]string{
-		"cpu/type":                  "4",
-		"cpu/format/event":          "config:0-7,32-35",
-		"cpu/format/umask":          "config:8-15",
-		"cpu/format/edge":           "config:18",
-		"cpu/format/cmask":          "config:24-31",
-		"cpu/format/ldlat":          "config1:0-15",
-		"cpu/format/filter":         "config2:4-63",
-		"cpu/events/mem-loads":      "event=0xcd,umask=0x1,ldlat=3",
-		"cpu/events/slots":          "event=0x00,umask=0x4",
-		"cpu/events/per-core":       "event=0x11,cmask=?",
-		"imc_0/type":                "17",
-		"imc_0/cpumask":             "0",
-		"imc_0/format/event":        "config:0-7",
-		"imc_0/format/late":         "config3:0-7",
-		"imc_0/events/reads":        "event=0x04",
-		"imc_0/events/reads.unit":   "MiB",
-		"imc_1/type":                "18",
-		"imc_1/cpus":                "4-7",
-		"imc_1/format/event":        "config:0-7",
-		"imc_1/events/reads":        "event=0x04",
-		"imc_1/events/self-ref":     "self-ref",
-		"imc_1/format/out-of-range": "config:60-64",
-	} {
+	for name, text := range texts {
 		files[name] = &fstest.MapFile{Data: []byte(text + "\n")}
 	}
 	return files
-}()
+}
 
-var sample = catalogue{pmus{sampleSysfs}, func(string, string) (Event, error) { return Event{}, errUnknown }}
+var sample = catalogue{pmus{sampleSysfs}, func(string, string) (Event, error) { return Event{}, ErrUnknown }}
 
 func TestEncodingsMatchPerf(t *testing.T) {
 	testenv.Slow(t)
@@ -107,7 +112,7 @@ func compareWithPerf(t *testing.T, lookup func(string) (Event, error), names []s
 		for _, match := range field.FindAllStringSubmatch(block, -1) {
 			attr[match[1]], _ = strconv.ParseUint(match[2], 0, 64)
 		}
-		want := Event{Type: uint32(attr["type"]), Config: attr["config"], Config1: attr["config1"], Config2: attr["config2"]}
+		want := request{typ: uint32(attr["type"]), config: attr["config"], config1: attr["config1"], config2: attr["config2"]}
 		if !regexp.MustCompile(`[:/]\w*[GH]\w*$`).MatchString(name) {
 			delete(attr, "exclude_guest") // perf's default differs between versions
 		}
@@ -116,13 +121,26 @@ func compareWithPerf(t *testing.T, lookup func(string) (Event, error), names []s
 			"exclude_idle": unix.PerfBitExcludeIdle, "exclude_host": unix.PerfBitExcludeHost, "exclude_guest": unix.PerfBitExcludeGuest,
 			"pinned": unix.PerfBitPinned, "exclusive": unix.PerfBitExclusive, "precise_ip": unix.PerfBitPreciseIPBit1,
 		} {
-			want.Bits |= bit * attr[flag]
+			want.bits |= bit * attr[flag]
 		}
-		want.Name = name
-		if got, err := lookup(name); err != nil || got != want {
-			t.Errorf("got %+v, %v\nperf has %+v", got, err, want)
+		if got, err := lookup(name); err != nil || got.Name != name || !slices.Equal(requests(got), []request{want}) {
+			t.Errorf("%s: got %+v, %v\nperf has %+v", name, requests(got), err, want)
 		}
 	}
+}
+
+// A request is the part of perf_event_attr that a name decides.
+type request struct {
+	typ                            uint32
+	config, config1, config2, bits uint64
+}
+
+func requests(e Event) (all []request) {
+	for _, encoding := range e.Encodings {
+		attr := e.attr(encoding, Options{})
+		all = append(all, request{attr.Type, attr.Config, attr.Ext1, attr.Ext2, attr.Bits})
+	}
+	return all
 }
 
 var badNames = map[string]string{
@@ -135,7 +153,8 @@ var badNames = map[string]string{
 	"cycles:x":                "unknown modifier 'x'",
 	"cycles:uu":               "repeated",
 	"cycles:pppp":             "repeated",
-	"reads":                   "several PMUs have it (imc_0, imc_1)",
+	"reads":                   "several PMUs have it (imc_0, imc_1, mesh)",
+	"imc/reads/":              "different units",
 	"cpu/slots":               "closing slash",
 	"cpu/slot/":               `no event or term "slot"; did you mean slots?`,
 	"cpu/umsk=1/":             "did you mean umask",
@@ -163,20 +182,6 @@ func TestBadNames(t *testing.T) {
 	}
 }
 
-func TestAPMUCountsOnlyOnItsCPUs(t *testing.T) {
-	shared, _ := sample.lookup("imc_0/reads/")
-	own, _ := sample.lookup("imc_1/reads/")
-	if shared.CPUs != "0" || !shared.Shared || own.CPUs != "4-7" || own.Shared {
-		t.Errorf("got %+v and %+v", shared, own)
-	}
-	if err := own.checkCPUs([]int{4, 7}); err != nil {
-		t.Error(err)
-	}
-	if err := shared.checkCPUs([]int{0, 1}); !errors.Is(err, fault.ErrUnsupported) {
-		t.Errorf("got %v, want a refusal to count one package twice", err)
-	}
-}
-
 func FuzzLookup(f *testing.F) {
 	for _, name := range []string{"cycles:ukpp", "LLC-load-misses", "r1a8", "cpu/mem-loads,cmask=2/u", "cpu/event=0xfff,edge/"} {
 		f.Add(name)
@@ -192,10 +197,11 @@ func FuzzLookup(f *testing.F) {
 			}
 			return
 		}
-		if event.Type == unix.PERF_TYPE_RAW {
-			spelled := fmt.Sprintf("cpu/config=%#x,config1=%d,config2=%d/", event.Config, event.Config1, event.Config2)
+		if event.is(unix.PERF_TYPE_RAW) {
+			raw := event.Encodings[0]
+			spelled := fmt.Sprintf("cpu/config=%#x,config1=%d,config2=%d/", raw.Config, raw.Config1, raw.Config2)
 			again, err := sample.lookup(spelled)
-			if again.Name, again.Bits = name, event.Bits; err != nil || again != event {
+			if again.Bits = event.Bits; err != nil || !slices.Equal(requests(again), requests(event)) {
 				t.Errorf("%q is %+v, but %s is %+v, %v", name, event, spelled, again, err)
 			}
 		}

@@ -21,6 +21,7 @@ func main() {
 	flag.StringVar(&config.Root, "root", "", "the folder to use as the guest's root, in place of /")
 	flag.IntVar(&config.CPUs, "cpus", vm.DefaultCPUs, "the number of CPUs")
 	flag.IntVar(&config.MemoryMiB, "memory", vm.DefaultMemoryMiB, "the memory in MiB")
+	flag.BoolVar(&config.CountInstructions, "icount", false, "under emulation, keep time by counting instructions")
 	timeout := flag.Duration("timeout", 0, "the time limit")
 	if flag.Parse(); flag.NArg() == 0 {
 		fmt.Fprintln(os.Stderr, "usage: guestexec -kernel VMLINUZ [OPTION...] COMMAND [ARG...]")
