@@ -116,8 +116,9 @@ func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Conv
 }
 
 // ConvertOpen is [Convert] for bpfsh's own packages, which have read some of the DWARF already.
-func ConvertOpen(ctx context.Context, debug *objfile.DWARF) (*Result, error) {
-	return convertOpen(ctx, &reader.Converter{Workers: runtime.GOMAXPROCS(0), Once: true}, debug)
+// Given a self-contained unit, it converts only the types of that.
+func ConvertOpen(ctx context.Context, debug *objfile.DWARF, only *objfile.Unit) (*Result, error) {
+	return convertOpen(ctx, &reader.Converter{Workers: runtime.GOMAXPROCS(0), Once: true, Only: only}, debug)
 }
 
 func convertOpen(ctx context.Context, converter *reader.Converter, debug *objfile.DWARF) (*Result, error) {

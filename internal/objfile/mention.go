@@ -42,17 +42,18 @@ func (d *DWARF) UnitsReferringTo(entries ...Entry) (units []*Unit) {
 	set := d.newWordSet(offsets)
 	var window Window
 	for _, u := range d.AllUnits() {
-		if own[u] || set.occursIn(u.bytes(&window)) && u.refersOutward() {
+		if own[u] || set.occursIn(u.bytes(&window)) && !u.SelfContained() {
 			units = append(units, u)
 		}
 	}
 	return units
 }
 
-func (u *Unit) refersOutward() bool {
-	return u.anyAbbrev(func(a *abbrev) bool {
+// SelfContained reports whether the unit refers to no entry of another.
+func (u *Unit) SelfContained() bool {
+	return !u.anyAbbrev(func(a *abbrev) bool {
 		return slices.ContainsFunc(a.attributes, func(a attribute) bool {
-			return slices.Contains([]uint16{formRefAddr, formRefSup4, formRefSup8, formGNURefAlt, formIndirect}, a.form)
+			return slices.Contains([]uint16{formRefAddr, formRefSup4, formRefSup8, formGNURefAlt, formRefSig8, formIndirect}, a.form)
 		})
 	})
 }

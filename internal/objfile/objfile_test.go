@@ -14,8 +14,12 @@ import (
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
-func build(t *testing.T, script string) (dir string) {
-	testenv.RequireProgram(t, "gcc")
+func build(t testing.TB, script string) (dir string) {
+	for _, program := range []string{"gcc", "clang", "dwz", "llvm-dwp", "xz"} {
+		if program == "gcc" || strings.Contains(script, program) {
+			testenv.RequireProgram(t, program)
+		}
+	}
 	dir = t.TempDir()
 	cmd := exec.Command("sh", "-ec", "echo 'int main(void) { return 0; }' > a.c\n"+script)
 	cmd.Dir = dir

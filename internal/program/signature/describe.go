@@ -23,7 +23,7 @@ const useRaw = "; ctx.arg0, ctx.arg1 and so on give the registers as they are"
 // types may be missing from the result and from later ones: discard the File.
 func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, symbol elfsym.Function) hook.Context {
 	f.types.ctx = ctx
-	named, results, err := f.describe(symbol)
+	named, results, err := f.describe(symbol, h.Kind.IsReturn())
 	if err != nil {
 		context.Untyped = fmt.Sprintf("%s: %v%s", f.types.path, err, useRaw)
 		return context
@@ -43,7 +43,7 @@ func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, 
 }
 
 // describe gives as results ctx.ret, and then the other names that a Go function's results have.
-func (f *File) describe(symbol elfsym.Function) (named, results []hook.Argument, err error) {
+func (f *File) describe(symbol elfsym.Function, withResults bool) (named, results []hook.Argument, err error) {
 	defer f.debug.Guard(&err)
 	e, u := f.functionAt(symbol.Address, symbol.Name)
 	if e == nil {
@@ -60,6 +60,9 @@ func (f *File) describe(symbol elfsym.Function) (named, results []hook.Argument,
 			where, refusal := fn.decide(p)
 			named = append(named, fn.argument(p, where, refusal))
 		}
+	}
+	if !withResults { // whose types may take longer than all the rest
+		return named, nil, nil
 	}
 	if symbol.Go {
 		return named, fn.goResults(), nil

@@ -74,7 +74,7 @@ func TestPlacesOnARM64(t *testing.T) {
 			"straddle": "x0 x1 x2 x3 x4 x5:x6 x7 - [sp+0]",
 			"make_big": "x0 x1",
 		} {
-			named, _, err := f.describe(functions[name])
+			named, _, err := f.describe(functions[name], true)
 			var got []string
 			for _, arg := range named {
 				got = append(got, spell(arg))
@@ -110,7 +110,7 @@ func TestDamagedDWARFIsAnError(t *testing.T) {
 		f, err := Open(path, hook.ARM64)
 		for _, function := range functions {
 			if err == nil {
-				_, _, err = f.describe(function)
+				_, _, err = f.describe(function, true)
 			}
 		}
 		if f != nil {

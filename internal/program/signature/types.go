@@ -21,7 +21,8 @@ type types struct {
 	path   string
 	debug  *objfile.DWARF
 	ctx    context.Context // of the call to Describe
-	spec   *btf.Spec
+	spec   *btf.Spec       // of the whole program
+	byUnit map[*objfile.Unit]*btf.Spec
 	err    error // the converter's
 	made   map[objfile.Ref]btf.Type
 	shapes shapes
@@ -117,20 +118,58 @@ func (e *entry) isComposite() bool {
 // lookUp finds a struct, or the typedef that names one, in the converter's
 // output. Source files and namespaces may each have their own of one name.
 func (t *types) lookUp(typ *entry) btf.Type {
+	if found := t.lookUpInUnit(typ); found != nil {
+		return found
+	}
 	if t.spec == nil && t.err == nil {
-		var result *converter.Result
-		if result, t.err = converter.ConvertOpen(t.ctx, t.debug); t.err == nil {
-			t.spec, t.err = result.Table.Spec()
+		t.spec, t.err = t.convertUnits(nil)
+	}
+	return t.pick(typ, t.spec)
+}
+
+// mostSingleUnits is how many units are converted alone before converting all is cheaper.
+const mostSingleUnits = 8
+
+// lookUpInUnit spares the conversion of a whole program, where that could add nothing:
+// the struct's own unit defines all that it leads to. Otherwise it returns nil.
+func (t *types) lookUpInUnit(typ *entry) btf.Type {
+	spec, tried := t.byUnit[typ.Unit]
+	if !tried && t.spec == nil && len(t.byUnit) < mostSingleUnits && !typ.flag(dwarf.AttrDeclaration) && typ.Unit.SelfContained() {
+		if t.byUnit == nil {
+			t.byUnit = map[*objfile.Unit]*btf.Spec{}
+		}
+		spec, _ = t.convertUnits(typ.Unit) // the conversion of all meets the same error
+		t.byUnit[typ.Unit] = spec
+	}
+	found := t.pick(typ, spec)
+	for reached := range typegraph.Reachable(found) {
+		_, declared := reached.(*btf.Fwd)
+		if enum, ok := reached.(*btf.Enum); declared || ok && len(enum.Values) == 0 {
+			return nil
 		}
 	}
+	return found
+}
+
+// convertUnits converts one unit, or all if that is nil.
+func (t *types) convertUnits(only *objfile.Unit) (*btf.Spec, error) {
+	result, err := converter.ConvertOpen(t.ctx, t.debug, only)
+	if err != nil {
+		return nil, err
+	}
+	return result.Table.Spec()
+}
+
+// pick gives a declaration if the spec is nil, or lacks the type.
+func (t *types) pick(typ *entry, spec *btf.Spec) btf.Type {
 	declaration := &btf.Fwd{Name: cdecl.BTFName(typ.name())}
 	if typ.Tag == dwarf.TagUnionType {
 		declaration.Kind = btf.FwdUnion
 	}
-	if t.err != nil || declaration.Name == "" {
+	if spec == nil || declaration.Name == "" {
 		return declaration
 	}
-	candidates := slices.DeleteFunc(t.named(declaration.Name), func(candidate btf.Type) bool {
+	candidates := slices.DeleteFunc(typesNamed(spec, declaration.Name), func(candidate btf.Type) bool {
 		_, isTypedef := candidate.(*btf.Typedef)
 		_, composite := typegraph.Members(btf.UnderlyingType(candidate))
 		return !composite || isTypedef != (typ.Tag == dwarf.TagTypedef)
@@ -146,13 +185,13 @@ func (t *types) lookUp(typ *entry) btf.Type {
 	return candidates[0]
 }
 
-func (t *types) named(name string) (found []btf.Type) {
+func typesNamed(spec *btf.Spec, name string) (found []btf.Type) {
 	if !strings.Contains(name, "___") {
-		found, _ = t.spec.AnyTypesByName(name)
+		found, _ = spec.AnyTypesByName(name)
 		return found
 	}
 	// The library takes such a name for a CO-RE flavour, and may panic on it.
-	for typ, err := range t.spec.All() {
+	for typ, err := range spec.All() {
 		if err == nil && typ.TypeName() == name {
 			found = append(found, typ)
 		}

@@ -29,6 +29,8 @@ type Converter struct {
 	Progress func(share float64)
 	// Once says that no file follows, so that memory is let go as early as possible.
 	Once bool
+	// Only, if set, is a self-contained unit whose types are all that is wanted.
+	Only *objfile.Unit
 
 	workers []*worker
 	merger  merger
@@ -44,7 +46,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 	if c.Base != nil && c.Base.BigEndian() != f.BigEndian() {
 		return nil, nil, errors.New("its byte order is not the base's")
 	}
-	in := objfile.Must(newInput(d))
+	in := objfile.Must(newInput(d, c.Only))
 	jobs := make([]job, len(in.units))
 	indexes := make([]int, len(in.units))
 	for i := range jobs {

@@ -50,6 +50,9 @@ type variableSymbol struct {
 func (s *symbols) load(in *input, strings *flat.Strings) error {
 	s.functions, s.variables = slices.Grow(s.functions[:0], in.file.SymbolCount()/2), nil
 	s.variableAt, s.homeless = map[uint64][]int32{}, map[int32][]definition{}
+	if in.typesOnly {
+		return nil
+	}
 	var ids []idSymbol
 	err := in.file.Symbols(func(sym objfile.Symbol) {
 		switch {

@@ -25,6 +25,7 @@ type input struct {
 	sharedStr uint64
 	shares    bool
 	perCPU    struct{ start, size uint64 }
+	typesOnly bool
 	// repeatsNames says that each unit has its own copy of a name, as ld -r leaves them.
 	repeatsNames bool
 
@@ -39,10 +40,13 @@ type unitHeader struct {
 	str uint64 // where its file's strings start in input.str
 }
 
-func newInput(d *objfile.DWARF) (in *input, err error) {
+func newInput(d *objfile.DWARF, only *objfile.Unit) (in *input, err error) {
 	defer objfile.Catch(&err)
-	in = &input{dwarf: d, file: d.File}
-	units := d.AllUnits()
+	in = &input{dwarf: d, file: d.File, typesOnly: only != nil}
+	units := []*objfile.Unit{only}
+	if only == nil {
+		units = d.AllUnits()
+	}
 	in.units = make([]unitHeader, len(units))
 	abbrevs, strings := map[*objfile.Section]*[]byte{}, map[*objfile.Section]uint64{}
 	var abbrevSize int
