@@ -84,13 +84,49 @@ func parseKernelFunction(h *Hook, target string) error {
 	return h.setParts(strings.Split(target, ":"), 1, 2)
 }
 
-// parseUserFunction reads BINARY:SYMBOL, where a C++ symbol may hold colons.
+// parseUserFunction reads BINARY:SYMBOL, where both a path and a symbol may hold colons.
 func parseUserFunction(h *Hook, target string) error {
-	return h.setParts(strings.SplitN(target, ":", 2), 2, 2)
+	at := endOfBinary(target)
+	if at < 0 {
+		return errShape
+	}
+	return h.setParts([]string{target[:at], target[at+1:]}, 2, 2)
 }
 
-// parseMarker reads BINARY:[PROVIDER:]NAME.
-func parseMarker(h *Hook, target string) error { return h.setParts(strings.Split(target, ":"), 2, 3) }
+// endOfBinary finds the colon before a symbol. After a path it is the last one that no
+// language's names explain: C++ has a::b and f[abi:cxx11], and Go has type:.eq.T.
+func endOfBinary(target string) int {
+	first := strings.IndexByte(target, ':')
+	if first < 0 || !strings.Contains(target[:first], "/") {
+		return first
+	}
+	for _, generated := range []string{":type:", ":go:"} {
+		if at := strings.Index(target, generated); at >= 0 {
+			return at
+		}
+	}
+	depth := 0
+	for at := len(target) - 1; at > first; at-- {
+		switch c := target[at]; {
+		case c == ']' || c == '}':
+			depth++
+		case c == '[' || c == '{':
+			depth--
+		case c == ':' && depth == 0 && target[at-1] != ':' && !strings.HasPrefix(target[at+1:], ":"):
+			return at
+		}
+	}
+	return first
+}
+
+// parseMarker reads BINARY:[PROVIDER:]NAME. Colons that cannot be those two belong to a path.
+func parseMarker(h *Hook, target string) error {
+	parts := strings.Split(target, ":")
+	for len(parts) > 2 && strings.Contains(parts[0], "/") && (len(parts) > 3 || strings.Contains(parts[1], "/")) {
+		parts = slices.Replace(parts, 0, 2, parts[0]+":"+parts[1])
+	}
+	return h.setParts(parts, 2, 3)
+}
 
 // setParts takes the last part for the name, and any before it for the scope and the provider.
 func (h *Hook) setParts(parts []string, fewest, most int) error {

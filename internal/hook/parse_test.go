@@ -39,6 +39,23 @@ func TestSpellings(t *testing.T) {
 	}
 }
 
+func TestColonsInPathsAndSymbols(t *testing.T) {
+	for text, want := range map[string][3]string{
+		"uprobe:/a:1/b:2:f":              {"/a:1/b:2", "", "f"},
+		"uprobe:./a:b:ns::f(std::x)":     {"./a:b", "", "ns::f(std::x)"},
+		"uprobe:./a:ns::f[abi:cxx11]()":  {"./a", "", "ns::f[abi:cxx11]()"},
+		"uprobe:./a:m::f::{closure:0}":   {"./a", "", "m::f::{closure:0}"},
+		"uprobe:./a:b:net/http.Get":      {"./a:b", "", "net/http.Get"},
+		"uprobe:./a:type:.eq.net/url.ID": {"./a", "", "type:.eq.net/url.ID"},
+		"usdt:/a:1/b:name":               {"/a:1/b", "", "name"},
+		"usdt:/a:1/b:2:shop:sale":        {"/a:1/b:2", "shop", "sale"},
+	} {
+		if h, err := Parse(text); err != nil || [3]string{h.Scope, h.Provider, h.Name} != want {
+			t.Errorf("Parse(%q) = %#v, %v; want %q", text, h, err, want)
+		}
+	}
+}
+
 func TestBadHooksSayWhatToWrite(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                      "starts with one of kprobe",

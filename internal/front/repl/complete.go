@@ -13,6 +13,7 @@ import (
 
 var (
 	keywords  = strings.Fields("and break continue def elif else for if in lambda load not or pass return while")
+	nextPart  = regexp.MustCompile(`^[^:(]*(:+|.*)`)
 	takesHook = regexp.MustCompile(`\b(attach|program|has|hooks)\(`)
 )
 
@@ -78,6 +79,8 @@ func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed strin
 	word, rest, _ := strings.Cut(typed, ":")
 	if kind, _ := hook.KindNamed(word); kind.IsCategorized() && !strings.Contains(rest, ":") {
 		pattern += ":*"
+	} else if kind.IsUser() && !strings.Contains(rest, ":") { // the pattern would read every library that starts so
+		return nil
 	}
 	found, _ := starlark.Call(thread, list, starlark.Tuple{starlark.String(pattern)}, nil) // no list, no choices
 	hooks, ok := found.(starlark.Iterable)
@@ -88,7 +91,7 @@ func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed strin
 	for element := range starlark.Elements(hooks) {
 		name, _ := starlark.AsString(element)
 		if rest, ok := strings.CutPrefix(name, typed); ok {
-			names = append(names, typed+strings.SplitAfterN(rest, ":", 2)[0])
+			names = append(names, typed+nextPart.FindString(rest))
 		}
 	}
 	return names

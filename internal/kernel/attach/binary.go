@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
 	digits, isAddress := strings.CutPrefix(h.Name, "0x")
 	address, err := strconv.ParseUint(digits, 16, 64)
 	if !isAddress || err != nil {
-		if found := b.Named(h.Name); len(found) > 0 {
+		if found := b.Called(h.Name); len(found) > 0 {
 			if i := slices.IndexFunc(found, func(f elfsym.Function) bool { return f.Address == h.Site }); i >= 0 {
 				return found[i : i+1], nil
 			}
@@ -73,7 +74,7 @@ func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
 	case !known:
 		function = elfsym.Function{Address: address, Offset: offset}
 	case function.Address != address:
-		h.Name, h.Offset = function.Name, h.Offset+address-function.Address
+		h.Name, h.Offset = function.Spelled(), h.Offset+address-function.Address
 		h.Kind = hook.Uprobe
 		return nil, fmt.Errorf("the address %#x is inside a function; write it as %s", address, h)
 	}
@@ -82,10 +83,13 @@ func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
 
 func (b *binaryFile) copiesOf(name string) string {
 	var copies []string
+	if found := b.Called(name); len(found) > 0 && elfsym.IsMangled(found[0].Name) {
+		name = found[0].Name
+	}
 	for _, separator := range []string{".", "@"} {
 		for _, function := range b.WithPrefix(name + separator) {
 			if !function.Go {
-				copies = append(copies, function.Name)
+				copies = append(copies, function.Spelled())
 			}
 		}
 	}
@@ -98,7 +102,7 @@ func (b *binaryFile) noSuchFunction(h hook.Hook) error {
 	}
 	names := make([]string, len(b.Functions))
 	for i, function := range b.Functions {
-		names[i] = function.Name
+		names[i] = cmp.Or(function.Unqualified(), function.Spelled())
 	}
 	what := "function in " + b.Path
 	if b.Stripped {

@@ -55,16 +55,33 @@ func (a *Attacher) Resolve(hooks []hook.Hook, process *pidns.Process) (*Plan, er
 			err = fmt.Errorf("%s: %w", h, err)
 		case h.Kind.IsUser() && process != nil && process.MainThreadEnded():
 			err = fmt.Errorf("cannot attach to %s: process %d has ended, or its main thread has, which the kernel needs to place the probe; use cgroup=", h, process.PID)
-		case h.IsPattern():
-			err = plan.addPattern(p, h)
 		default:
-			err = plan.addOne(p, h)
+			err = plan.addSpelled(p, h)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return plan, plan.checkPatterns()
+}
+
+// addSpelled adds a pattern's matches, a name's overloads, or one hook.
+func (plan *Plan) addSpelled(p provider, h hook.Hook) error {
+	var named []hook.Hook
+	if o, ok := p.(overloader); ok {
+		named = o.overloads(h, plan.process)
+	}
+	if len(named) == 0 && h.IsPattern() {
+		return plan.addPattern(p, h)
+	} else if len(named) == 0 {
+		return plan.addOne(p, h)
+	}
+	for _, one := range named {
+		if err := plan.addOne(p, one); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (plan *Plan) addOne(p provider, h hook.Hook) error {

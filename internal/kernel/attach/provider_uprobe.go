@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -106,18 +107,61 @@ func (u *uprobes) list(pattern hook.Hook, process *pidns.Process) ([]hook.Hook, 
 	h := pattern
 	h.Scope = file.Path
 	// The star in a Go method's name, main.(*T).M, is no wildcard.
-	if _, err := file.functions(h); err == nil {
-		return []hook.Hook{h}, nil
+	if functions, err := file.functions(h); err == nil {
+		return spelledAs(h, functions), nil
 	}
 	var hooks []hook.Hook
 	for _, function := range file.Functions {
 		// An old version usually calls the default one, which would count twice.
-		if hook.Match(pattern.Name, function.Name) && strings.Contains(function.Name, "@") == strings.Contains(pattern.Name, "@") {
-			h.Name = function.Name
+		if name, ok := matchFunction(pattern.Name, function); ok && strings.Contains(function.Name, "@") == strings.Contains(pattern.Name, "@") {
+			h.Name = name
 			hooks = append(hooks, h)
 		}
 	}
 	return hooks, nil
+}
+
+// matchFunction returns the name by which a function fits a pattern, which may be one of mangled names.
+func matchFunction(pattern string, function elfsym.Function) (name string, ok bool) {
+	if elfsym.IsMangled(pattern) || !hook.IsPattern(pattern) {
+		return function.Name, hook.Match(pattern, function.Name)
+	}
+	name = function.Spelled()
+	if hook.Match(pattern, name) {
+		return name, true
+	}
+	short := function.Unqualified()
+	return name, short != "" && hook.Match(pattern, short)
+}
+
+// spelledAs returns a hook for each overload among the functions that h names, or else h.
+func spelledAs(h hook.Hook, functions []elfsym.Function) (hooks []hook.Hook) {
+	if elfsym.IsMangled(h.Name) || isAddress(h.Name) {
+		return []hook.Hook{h}
+	}
+	for _, function := range functions {
+		one := h
+		if elfsym.IsMangled(function.Name) {
+			one.Name = function.Spelled()
+		}
+		if !slices.Contains(hooks, one) {
+			hooks = append(hooks, one)
+		}
+	}
+	return hooks
+}
+
+// overloads returns the hooks that h stands for if it names functions of a file, and else nothing.
+func (u *uprobes) overloads(h hook.Hook, process *pidns.Process) []hook.Hook {
+	file, err := u.binary(h, process)
+	if err != nil || !h.Kind.IsUserFunction() {
+		return nil
+	}
+	functions, err := file.functions(h)
+	if err != nil {
+		return nil
+	}
+	return spelledAs(h, functions)
 }
 
 func (u *uprobes) resolve(h hook.Hook, process *pidns.Process) (resolved, error) {
@@ -141,7 +185,7 @@ func (u *uprobes) resolve(h hook.Hook, process *pidns.Process) (resolved, error)
 	for _, function := range functions {
 		found.sites = append(found.sites, function.Address)
 	}
-	if copies := file.copiesOf(h.Name); strings.Contains(copies, h.Name+".") {
+	if copies := file.copiesOf(h.Name); strings.Contains(copies, h.Name+".") || strings.Contains(copies, "[clone") {
 		found.warning = fmt.Sprintf("%s does not see calls that go straight to %s", h, copies)
 	} else if others := file.sharingVariants(h, functions); others != "" {
 		found.warning = fmt.Sprintf("%s also sees the calls of %s, which the library gives the same code", h, others)

@@ -59,6 +59,11 @@ type multiProvider interface {
 // A multiPreferrer may do better with a multi link even for one hook.
 type multiPreferrer interface{ prefersMulti() bool }
 
+// An overloader has names that stand for several hooks without being patterns.
+type overloader interface {
+	overloads(h hook.Hook, process *pidns.Process) []hook.Hook
+}
+
 // A targetNamer loads programs for another name than the hook's AttachTo.
 type targetNamer interface{ attachTo(h hook.Hook) string }
 

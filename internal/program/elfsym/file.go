@@ -50,6 +50,8 @@ type File struct {
 
 	code     []elf.ProgHeader
 	versions map[string]string // the default version of each name that has one
+	// These are made when a name is first not a symbol.
+	bySpelling, byShortName map[string][]Function
 }
 
 // Open reads a file's functions from its symbol tables, from its separate

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ianlancetaylor/demangle"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
@@ -126,20 +125,9 @@ func (t *table) find(offset uint64) (name string, start uint64, ok bool) {
 		return "", 0, false
 	}
 	if t.readable[i] == "" {
-		t.readable[i] = readableName(t.functions[i])
+		t.readable[i] = t.functions[i].Printed()
 	}
 	return t.readable[i], t.functions[i].Offset, true
-}
-
-// readableName keeps the parameters of C++ functions, which tell overloads apart.
-func readableName(f elfsym.Function) (name string) {
-	if f.Go {
-		return strings.TrimSuffix(f.Name, ".abi0")
-	}
-	const longestName = 12 // as a power of two: a short symbol can expand without bound
-	name, _, _ = strings.Cut(f.Name, "@")
-	defer func() { _ = recover() }() // the symbol is hostile text
-	return demangle.Filter(cmp.Or(name, f.Name), demangle.MaxLength(longestName))
 }
 
 // ownVDSO reads bpfsh's copy of the library that the kernel gives every process.
