@@ -34,6 +34,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/streamlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/structlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/tablelib"
+	"github.com/bpfsh/bpfsh/builtins/internal/userlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/waitlib"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
@@ -71,6 +72,7 @@ var nouns = []func(globals *api.Module){
 	streamlib.Declare,
 	structlib.Declare,
 	tablelib.Declare,
+	userlib.Declare,
 	waitlib.Declare,
 }
 

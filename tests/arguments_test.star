@@ -155,3 +155,21 @@ def test_a_perf_counter_reads_on_this_cpu():
     first, second = out.read()
     assert.true(0 < first.value and first.value < second.value and second.value <= clock.read().value)
     assert.eq(second.scaled, second.value)
+
+def test_registers_on_kprobes():
+    child, seen = spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=7", "count=1", "status=none"]), maps.counter()
+    attach("kprobe:vfs_write", lambda ctx: seen["entry", ctx.ip].add(), pid = child.pid)
+    attach(["kprobe:vfs_write", "kprobe:vfs_writev"], lambda ctx: seen["entry", ctx.ip].add(), pid = child.pid)
+    attach("kretprobe:vfs_write", lambda ctx: seen["return", ctx.ip].add(), pid = child.pid)
+    sizes = maps.counter()
+    attach("kprobe:vfs_write", lambda ctx: sizes.add(ctx.regs.dx if hasattr(ctx.regs, "dx") else ctx.regs.x2), pid = child.pid)
+    child.wait()
+    named = [(when, kernel.symbol(ip), count) for (when, ip), count in seen.items()]
+    assert.eq((named, sizes.total()), ([("entry", "vfs_write", 2), ("return", "ksys_write", 1)], 7))
+
+def test_registers_on_a_perf_event():
+    child, agree = spawn(["true"]), maps.counter()
+    probe = lambda ctx: agree[ctx.ip == (ctx.regs.ip if hasattr(ctx.regs, "ip") else ctx.regs.pc)].add()
+    attach("software:page-faults:1", probe, pid = child.pid)
+    child.wait()
+    assert.eq(agree.keys(), [True])

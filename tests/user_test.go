@@ -64,6 +64,11 @@ var userPrograms = []struct {
 	{"markers-gcc-intel", "gcc -O2 -masm=intel markers.c -o $OUT", false},
 	{"markers-gcc-intel-O0", "gcc -masm=intel -fno-pie -no-pie markers.c -o $OUT", false},
 	{"entries-c", "gcc -g -O2 entries.c -o $OUT", true},
+	{"globals-pie", "g++ -g -O2 globals.cc -o $OUT", true},
+	{"globals-fixed", "clang++ -g -O2 -no-pie -fuse-ld=lld globals.cc -o $OUT", false},
+	{"interfaces-go-fixed", "CGO_ENABLED=0 go build -o $OUT interfaces.go", false},
+	{"interfaces-go-pie", "CGO_ENABLED=0 go build -buildmode=pie -o $OUT interfaces.go", false},
+	{"stripped-interfaces-go", "CGO_ENABLED=0 go build -ldflags=-s -o $OUT interfaces.go", false},
 	{"entries-rust", "rustc -O entries.rs -o $OUT", false},
 	{"narrow-O0", "gcc -m32 -g -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", false},
 	{"narrow-O2", "gcc -m32 -g -O2 -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", true},
@@ -71,7 +76,7 @@ var userPrograms = []struct {
 }
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
-const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|entry_|32_bit|" +
+const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|entry_|32_bit|globals_in|" +
 	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
@@ -114,7 +119,7 @@ func TestUserProbes(t *testing.T) {
 			cmd.Env = append(cmd.Env, "PROGRAMS="+programs)
 			cmd.Args = append(cmd.Args, "test", "--no-skip", "--run", tests,
 				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star",
-				"tests/testdata/user/entries_test.star")
+				"tests/testdata/user/entries_test.star", "tests/testdata/user/globals_test.star")
 			output, err := cmd.CombinedOutput()
 			if t.Log(strings.TrimSpace(string(output))); err != nil {
 				t.Error(err)

@@ -88,6 +88,9 @@ func printContext(out io.Writer, context hook.Context) {
 	explained := ""
 	for _, argument := range arguments {
 		line, _ := style.Declare(argument.Type, argument.Name)
+		if argument.Items != nil {
+			line = fmt.Sprintf("%s  // a tuple of its %d results", argument.Name, len(argument.Items))
+		}
 		if form := argument.Place.Form; form == hook.DataLoc || form == hook.RelLoc {
 			line = strings.Replace(line, "[0]", "[]", 1)
 		}

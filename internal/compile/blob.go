@@ -49,6 +49,7 @@ type blob struct {
 	address ir.Operand
 	literal []byte  // in place of an address, for a constant
 	array   *object // the char array that it was read from, for cast and bytes
+	members *object // the Go interface that it names the type of
 	isComm  bool
 }
 
@@ -210,6 +211,9 @@ func (op *stringLengthOp) evaluate(g *generator) ir.Operand {
 }
 
 func (b *blob) attribute(t *typer, name string) value {
+	if b.members != nil && name != "startswith" {
+		return b.members.attribute(t, name)
+	}
 	if b.class != text || name != "startswith" {
 		return t.noAttribute(b.describe(), name, "startswith")
 	}

@@ -14,7 +14,7 @@ import (
 // of the table stands in the file that has its code.
 var builtins = slices.Concat(
 	valueBuiltins, mathBuiltins, rangeBuiltins, sequenceBuiltins,
-	readBuiltins, printBuiltins, currentBuiltins, helperBuiltins,
+	readBuiltins, printBuiltins, currentBuiltins, goBuiltins, helperBuiltins,
 )
 
 // builtin declares one name that a probe can use.

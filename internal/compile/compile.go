@@ -61,6 +61,8 @@ type Kernel interface {
 	Counters(words int) assemble.Map
 	Scratch(size, slots int) assemble.Map
 	Table(rows [][]byte) assemble.Map
+	// Dictionary is a Table whose keys are any words.
+	Dictionary(rows map[uint64][]byte) assemble.Map
 	// WideResult is two words, for a result beyond the 32 bits that the kernel hands back.
 	WideResult() assemble.Map
 }

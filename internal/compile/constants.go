@@ -27,6 +27,8 @@ func (cs *constants) capture(v starlark.Value) value {
 		return &streamValue{resource}
 	case Variable:
 		return &variableValue{resource}
+	case *UserVariable:
+		return &userVariable{resource}
 	case PerfCounter:
 		return &perfValue{resource}
 	case Namespace:

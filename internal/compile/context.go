@@ -40,8 +40,24 @@ func (*context) attribute(t *typer, name string) value {
 	case arg.Unavailable != "":
 		t.refuseMissing("ctx.%s cannot be read here: %s", name, arg.Unavailable)
 	}
+	return readArgument(t, arg)
+}
+
+func readArgument(t *typer, arg hook.Argument) value {
 	typ, size, isScalar := scalarTypeOf(arg.Type)
 	switch where := arg.Place; {
+	case arg.Items != nil:
+		items := make([]value, len(arg.Items))
+		for i, item := range arg.Items {
+			items[i] = t.force(readArgument(t, item))
+		}
+		return &tuple{items: items}
+	case where.Form == hook.Sum:
+		return t.compute(unsigned64, &registerSumOp{Offset: where.Offset, Terms: where.Terms})
+	case where.Form == hook.FunctionAddress:
+		return t.compute(unsigned64, &functionAddressOp{})
+	case where.Form == hook.ReturnAddress:
+		return t.compute(unsigned64, &returnAddressOp{Size: where.Size})
 	case where.Form == hook.Constant:
 		return t.ints.narrow(typ, 0, literal(where.Offset))
 	case where.Form == hook.InParts:
@@ -63,7 +79,7 @@ func (*context) attribute(t *typer, name string) value {
 	case isScalar && t.target.Kind().HasPackedContext() && where.Offset%int64(size) == 0:
 		return t.ints.narrow(typ, 0, &contextFieldOp{Offset: where.Offset, Size: size})
 	case isScalar && !t.target.Kind().HasPackedContext() && where.Offset%8 == 0:
-		untyped := typ == unsigned64 && strings.HasPrefix(name, "arg") // so it may be any kind of pointer
+		untyped := typ == unsigned64 && strings.HasPrefix(arg.Name, "arg") // so it may be any kind of pointer
 		return contextWord(t, where.Offset, typ, !untyped && verifierReads(typ))
 	}
 	return t.memory.load(&object{typ: arg.Type, place: contextPlace(t, arg.Place.Offset)}, false)

@@ -106,6 +106,9 @@ func (m *memory) load(o *object, snapshot bool) value {
 	if s, ok := m.goString(o); ok {
 		return s
 	}
+	if i, ok := asGoInterface(o); ok {
+		return i
+	}
 	if typ, size, ok := scalarTypeOf(o.typ); ok {
 		return m.loadScalar(o, typ, size)
 	}

@@ -48,3 +48,27 @@ func (op *registerSumOp) evaluate(g *generator) ir.Operand {
 	}
 	return sum
 }
+
+// functionAddressOp is the address of the function that a kprobe is on.
+type functionAddressOp struct{}
+
+func (*functionAddressOp) evaluate(g *generator) ir.Operand {
+	return g.Call(asm.FnGetFuncIp, g.Context())
+}
+
+// returnAddressOp is where the function of a uretprobe is returning to.
+type returnAddressOp struct{ Size int }
+
+func (op *returnAddressOp) evaluate(g *generator) ir.Operand {
+	arch, address := g.target.Arch(), g.NewReg()
+	register := func(offset int64) ir.Operand { return g.Load(g.Context().Plus(offset), 8) }
+	g.Set(address, register(arch.InstructionPointer()))
+	g.Unless(g.isAtReturn(arch), asm.JEq, ir.Imm(0), func() {
+		if link, ok := arch.LinkRegister(); ok {
+			g.Set(address, register(link))
+		} else {
+			g.Set(address, g.readUser(register(arch.StackPointer()), op.Size))
+		}
+	})
+	return address
+}

@@ -17,8 +17,11 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	} else if name == GoroutineArgument {
 		return *cmp.Or(c.Goroutine, &Argument{Name: name, Unavailable: "it is not Go code"}), nil
 	}
-	if name == ReturnSizeArgument {
-		return Argument{Name: name, Type: wordType, Place: Place{Form: Constant, Offset: c.ReturnSize}}, nil
+	implicit := c.Implicit[name]
+	if isIdentifier := !strings.Contains(name, " "); !isIdentifier && implicit != nil {
+		return implicit(), nil
+	} else if !isIdentifier {
+		return Argument{}, fmt.Errorf("%s does not have %s", h, name)
 	}
 	if c.Typed != nil && !slices.ContainsFunc(c.Raw, func(raw Argument) bool { return raw.Name == name }) {
 		c = c.Typed()
@@ -38,8 +41,13 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 		}
 		names = append(names, arg.Name)
 	}
+	if implicit != nil {
+		return implicit(), nil
+	}
 	advice := fault.Suggest(name, names)
 	switch {
+	case (name == "regs" || name == "ip") && c.Implicit == nil:
+		advice = "; only kprobes, uprobes, markers and perf events have the registers"
 	case name == "ret" && !h.Kind.IsReturn():
 		advice = "; a return value needs a " + joinKinds(", ", Kind.IsReturn) + " or sys_exit tracepoint"
 	case len(c.Named) == 0 && c.Untyped != "":

@@ -17,8 +17,8 @@ type Context struct {
 	Return *Argument
 	// Goroutine is set for a probe in Go code.
 	Goroutine *Argument
-	// ReturnSize is how far a return from a user function moves the stack pointer.
-	ReturnSize int64
+	// Implicit are what no listing shows, and what a parameter of the same name hides.
+	Implicit map[string]func() Argument
 	// Untyped says why Named is empty, and what to do about it, if it is.
 	Untyped string
 	// Remark is a line for a listing.
@@ -43,14 +43,13 @@ func BareContext(arch Arch, kind Kind) Context {
 // GoroutineArgument is the name by which the compiler asks for Context.Goroutine. No parameter can have it.
 const GoroutineArgument = "the goroutine"
 
-// ReturnSizeArgument is likewise the name of Context.ReturnSize, as a Constant.
-const ReturnSizeArgument = "the size of a return address"
-
 // Argument is one value that a hook offers.
 type Argument struct {
 	Name  string
 	Type  btf.Type
 	Place Place
+	// Items, if set, make it a tuple of these, and it has no Place of its own.
+	Items []Argument
 	// Unavailable, if set, says why the value cannot be read on this hook.
 	Unavailable string
 }
@@ -63,9 +62,10 @@ type Place struct {
 	Offset  int64
 	Through []int64
 	// Size is set if the value at the end of Through has fewer bytes than its type, as in a 32-bit program.
-	Size  int
-	Parts []Part // for InParts
-	Terms []Term // for AtSum
+	Size    int
+	Parts   []Part // for InParts
+	Terms   []Term // for AtSum and Sum
+	GoTypes *GoTypes
 }
 
 // Part is the low Size bytes of a register, which belong At an offset in a value.
@@ -96,6 +96,12 @@ const (
 	InParts
 	// AtSum means that the value is in the traced process, at the sum of Offset and Terms.
 	AtSum
+	// Sum means that the value is that sum.
+	Sum
+	// FunctionAddress is the address of the kernel function that was entered.
+	FunctionAddress
+	// ReturnAddress is where the user function is returning to.
+	ReturnAddress
 )
 
 // PIDNamespace identifies the namespace whose process ids bpfsh reports.

@@ -91,7 +91,7 @@ func whyNoParameters(h Hook, function Function) string {
 
 func kprobeContext(arch Arch, h Hook, function Function) Context {
 	c := arch.convention()
-	context := Context{Raw: c.rawRegisters(h)}
+	context := Context{Raw: c.rawRegisters(h), Implicit: threadArguments(arch, h)}
 	result := Argument{Name: "ret", Type: wordType, Place: Place{Offset: c.result}}
 	if function.Syscall != nil {
 		result.Type = longType

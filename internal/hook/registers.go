@@ -153,7 +153,10 @@ const (
 func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 	c := arch.convention()
 	context := Context{Raw: c.rawRegisters(h), Untyped: "the parameters of " + h.String() + " are unknown" + useRaw}
-	context.ReturnSize = arch.ReturnAddressSize()
+	context.Implicit = threadArguments(arch, h)
+	context.Implicit[ReturnSizeArgument] = func() Argument {
+		return Argument{Type: wordType, Place: Place{Form: Constant, Offset: arch.ReturnAddressSize()}}
+	}
 	switch {
 	case arch == I386:
 		for i := range context.Raw {
@@ -186,9 +189,9 @@ func UprobeContext(arch Arch, h Hook, code UserCode) Context {
 func cFunctionContext(arch Arch, h Hook) Context { return UprobeContext(arch, h, CCode) }
 
 // SampleContext describes a perf event's sample, which is alike on every hook.
-func SampleContext(arch Arch, _ Hook) Context {
+func SampleContext(arch Arch, h Hook) Context {
 	c := arch.convention()
-	return Context{Named: []Argument{
+	return Context{Implicit: threadArguments(arch, h), Named: []Argument{
 		{Name: "ip", Type: wordType, Place: Place{Offset: c.ip}},
 		{Name: "period", Type: wordType, Place: Place{Offset: c.sampleAt}},
 		{Name: "addr", Type: wordType, Place: Place{Offset: c.sampleAt + 8}},

@@ -115,7 +115,11 @@ func (t *ProbeTarget) suits(h hook.Hook) bool {
 		if firstErr != nil || otherErr != nil {
 			return firstErr == nil || otherErr == nil
 		}
-		sameType := first.Type == other.Type || typegraph.Equal(first.Type, other.Type)
-		return !sameType || first.Unavailable != other.Unavailable || !reflect.DeepEqual(first.Place, other.Place)
+		return !sameArgument(first, other)
 	})
+}
+
+func sameArgument(a, b hook.Argument) bool {
+	sameType := a.Type == b.Type || typegraph.Equal(a.Type, b.Type)
+	return sameType && a.Unavailable == b.Unavailable && reflect.DeepEqual(a.Place, b.Place) && slices.EqualFunc(a.Items, b.Items, sameArgument)
 }

@@ -44,6 +44,7 @@ type privateMap struct {
 	runtime *CompiledRuntime
 	spec    bpfmap.Spec
 	rows    [][]byte
+	entries map[uint64][]byte
 	made    *bpfmap.Map
 }
 
@@ -64,6 +65,11 @@ func (m *privateMap) Handle() (*ebpf.Map, error) {
 	m.made, r.maps = made, append(r.maps, made)
 	for i, row := range m.rows {
 		if err := made.Update(bpfmap.Slot(uint32(i)), row); err != nil {
+			return nil, err
+		}
+	}
+	for key, row := range m.entries {
+		if err := made.Update(binary.NativeEndian.AppendUint64(nil, key), row); err != nil {
 			return nil, err
 		}
 	}
@@ -176,6 +182,15 @@ func (k probeKernel) Counters(words int) assemble.Map {
 
 func (k probeKernel) Scratch(size, slots int) assemble.Map {
 	return k.runtime.newMap(ebpf.PerCPUArray, "probe_scratch", size, slots)
+}
+
+func (k probeKernel) Dictionary(rows map[uint64][]byte) assemble.Map {
+	spec := bpfmap.Spec{Type: ebpf.Hash, Name: "probe_names", Key: bpfmap.Words(1), MaxEntries: uint32(len(rows))}
+	for _, row := range rows {
+		spec.Value = bpfmap.Words(len(row) / 8)
+		break
+	}
+	return &privateMap{runtime: k.runtime, spec: spec, entries: rows}
 }
 
 func (k probeKernel) Table(rows [][]byte) assemble.Map {

@@ -29,6 +29,7 @@ type binaryFile struct {
 	variants   map[uint64][]elfsym.Function // by the address of an IFUNC
 	debug      *signature.File
 	debugError error
+	golang     *goRuntime
 }
 
 // typed adds to a uprobe's context what the binary's DWARF says.

@@ -209,6 +209,7 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 		code = hook.GoCode
 	}
 	raw := hook.UprobeContext(file.Arch(), h, code)
+	file.addImplicit(&raw, h, functions[0].Address)
 	context := raw
 	context.Typed = sync.OnceValue(func() hook.Context { return file.typed(u.attacher.Running(), raw, h, functions) })
 	return context, nil

@@ -109,7 +109,8 @@ func (m markers) context(h hook.Hook) (hook.Context, error) {
 	if err != nil {
 		return hook.Context{}, err
 	}
-	context := hook.Context{Named: file.markers.Arguments(sites[0], file.Arch()), Untyped: "the marker has no arguments"}
+	context := hook.MarkerContext(file.Arch(), h, file.markers.Arguments(sites[0], file.Arch()))
+	file.addImplicit(&context, h, sites[0].Address)
 	if len(sites) > 1 {
 		context.Remark = fmt.Sprintf("as at the first of its %d sites", len(sites))
 	}

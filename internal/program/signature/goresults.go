@@ -2,14 +2,16 @@ package signature
 
 import (
 	"debug/dwarf"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
-// goResults describes the first result as ret, and then each result by its own name and, if there are several, as ret0, ret1 and so on.
+// goResults describes the result, or the tuple of several, as ret, and then each result by its own name and, if there are several, as ret0, ret1 and so on.
 func (fn *function) goResults() []hook.Argument {
 	results := fn.readGoResults()
 	if len(results) == 0 {
@@ -23,7 +25,7 @@ func (fn *function) goResults() []hook.Argument {
 	}
 	returned.stack = roundUp(passed.stack, 8)
 
-	var all []hook.Argument
+	all, together := make([]hook.Argument, 1), hook.Argument{Type: btfbuilder.Void}
 	for i, p := range results {
 		where, refusal := returned.pass(types.shape(p.typ)), ""
 		switch {
@@ -37,8 +39,9 @@ func (fn *function) goResults() []hook.Argument {
 			result.Name = name
 			all = append(all, result)
 		}
-		if i == 0 {
-			as("ret")
+		all[0], together.Items = result, append(together.Items, result)
+		if result.Unavailable != "" {
+			together.Unavailable = fmt.Sprintf("ret%d is one of its results, and %s; read the others as ctx.ret0, ctx.ret1 and so on", i, result.Unavailable)
 		}
 		if len(results) > 1 {
 			as("ret" + strconv.Itoa(i))
@@ -47,6 +50,10 @@ func (fn *function) goResults() []hook.Argument {
 			as(p.name)
 		}
 	}
+	if len(results) > 1 {
+		all[0] = together
+	}
+	all[0].Name = "ret"
 	return all
 }
 

@@ -126,8 +126,8 @@ def test_returns_in_go():
 
 def test_results_in_go():
     command = built("returns-go")
-    expect(command, {"main.several": [(6, 6, "done", -2, True)]}, value = lambda c: (c.ret, c.count, c.ret1, c.p.Y, c.err.data != 0))
-    expect(command, {"main.onStack": [(True, 7, 8)]}, value = lambda c: (c.ret, c.ret1[0], c.ret1[1]))
+    expect(command, {"main.several": [(6, 6, "done", -2, True)]}, value = lambda c: (c.ret[0], c.count, c.ret1, c.p.Y, c.err.data != 0))
+    expect(command, {"main.onStack": [(True, 7, 8)]}, value = lambda c: (c.ret[0], c.ret1[0], c.ret1[1]))
     assert.fails(lambda: attach("uretprobe:%s:main.empty" % command[0], lambda c: print(c.ret)), "returns nothing")
     assert.fails(lambda: attach("uretprobe:%s:main.panics" % command[0], lambda c: print(c.arg0)), "arguments are gone")
 
