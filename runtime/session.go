@@ -78,6 +78,7 @@ func New(options Options) (*Session, error) {
 		}
 		maps.Copy(s.builtins, names)
 	}
+	state.Builtins = s.builtins
 	s.main = newScope(s.builtins)
 	return s, nil
 }

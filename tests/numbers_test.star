@@ -131,9 +131,9 @@ def test_a_stack_that_is_too_deep_is_counted():
 
     descend(0)
     assert.eq(prog.errors, {})
-    descend(100)
+    descend(300)
     only_fault(prog, "lost its outer frames", 1)
-    assert.eq((len(stacks), max([len(stack.addresses) for stack, _ in stacks.items()])), (2, 127))
+    assert.eq((len(stacks), max([len(stack.addresses) for stack, _ in stacks.items()])), (2, 512 + 1))  # and the mark
 
 def test_counts_are_exact_with_every_cpu_on_one_key():
     writes = 2000 if os.getenv("BPFSH_GUEST") else 200000

@@ -57,12 +57,16 @@ def test_a_probe_finds_the_stack_that_another_took_in_a_loop():
     child.wait()
     assert.eq(matches.total(), 1)
 
-def test_a_kernel_stack_that_starts_with_a_time_still_reads():
+def test_stacks_with_their_frames_inside_still_read():
     """The first release stored them so, and its pinned maps may still be there."""
-    words = btf.array(btf.u64, 128)
-    stacks = maps.hash(key = btf.typedef("bpfsh_kstack", words), value = btf.u64)
+    check_old_format("bpfsh_kstack", header = [123456])
+    check_old_format("bpfsh_ustack", header = [123456, 0])
+
+def check_old_format(typedef, header):
+    words = btf.array(btf.u64, len(header) + 127)
+    stacks = maps.hash(key = btf.typedef(typedef, words), value = btf.u64)
     stored = maps.array(value = words)
-    stored[0] = [123456, 0x1000, 0x2000] + [0] * 125
+    stored[0] = header + [0x1000, 0x2000] + [0] * 125
 
     def copy(ctx):
         key = bpf.map_lookup_elem(stored, bpf.buffer(btf.u32))

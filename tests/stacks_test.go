@@ -28,7 +28,7 @@ func outputIn(t *testing.T, folder, program string, args ...string) string {
 	return string(output)
 }
 
-func TestUserStacksAreNamed(t *testing.T) {
+func TestUserStacksAreWholeAndNamed(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	folder, sources := t.TempDir(), filepath.Join(testenv.Root(t), "tests/testdata/stacks")
@@ -39,7 +39,7 @@ func TestUserStacksAreNamed(t *testing.T) {
 	outputIn(t, folder, "sh", filepath.Join(sources, "build.sh"))
 	for _, kernel := range []string{"here", "namespace", "6.1", "6.12"} {
 		t.Run(kernel, func(t *testing.T) {
-			program, args := bpfsh, []string{"--timeout", "5m", filepath.Join(sources, "checks.star")}
+			program, args := bpfsh, []string{"--timeout", "10m", filepath.Join(sources, "checks.star")}
 			switch kernel {
 			case "here":
 				needsBPF(t)
@@ -49,10 +49,29 @@ func TestUserStacksAreNamed(t *testing.T) {
 			default:
 				args = append([]string{"--kernel", testenv.Kernel(t, kernel)}, args...)
 			}
-			if output := outputIn(t, folder, program, args...); output != "named\n" {
+			if output := outputIn(t, folder, program, args...); output != "whole and named\n" {
 				t.Errorf("got %q", output)
 			}
 		})
+	}
+}
+
+func TestPinnedStacksOutlastTheirSession(t *testing.T) {
+	t.Parallel()
+	needsBPF(t)
+	const pins = `
+kept = maps.hash()
+def keep(ctx):
+    kept[ctx.arg0] = (current.kstack, current.ustack)
+probe = program(keep, "rawtracepoint")
+probe.run([1])
+kept.pin("fs/kept")
+(lambda: probe.run([2]))()
+print([[stack.addresses for stack in pair] for pair in kept.values()])`
+	const reads = `print([[stack.addresses for stack in pair] for pair in maps.open("fs/kept").values()])`
+	output := outputIn(t, t.TempDir(), "unshare", "--mount", "sh", "-ec", `mkdir fs; mount -t bpf bpf fs; "$0" -e "$1"; "$0" -e "$2"`, bpfsh, pins, reads)
+	if taken, read, _ := strings.Cut(output, "\n"); taken+"\n" != read || strings.Count(taken, ",") < 20 {
+		t.Errorf("the second session did not read the stacks of the first:\n%s", output)
 	}
 }
 

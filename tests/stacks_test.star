@@ -68,3 +68,34 @@ def test_a_picture_owns_up_to_losses():
         assert.contains(os.read_file(path), "lost 3 updates")
     assert.eq(full.lost, 3)
     run(["rm", path])
+
+def test_the_innermost_frames_of_a_kernel_stack():
+    whole, top = exits(lambda ctx: (current.kstack, current.kstack_top(2))).keys()[0]
+    assert.eq(top.addresses, whole.addresses[:2])
+    assert.fails(lambda: load_probe(lambda ctx: print(current.ustack_top(ctx.arg0))), "must be a constant from 1 to 512")
+
+def test_stacks_are_small():
+    kept = maps.hash()
+
+    def keep(ctx):
+        kept[current.kstack] = current.ustack
+
+    load_probe(keep).run()
+    assert.eq((kept.key_type.size, kept.value_type.size), (8, 24))
+
+def test_a_probe_assigns_to_a_buffer():
+    pair = btf.struct("pair", {"total": btf.u32, "squares": btf.array(btf.u64, 100)})
+
+    def probe(ctx):
+        buffer = bpf.buffer(pair)
+        for i in range(ctx.arg0):
+            buffer.squares[i] = i * i
+            buffer.total += i
+        return buffer.total * 1000 + buffer.squares[9]
+
+    assert.eq(load_probe(probe).run([10]), 45081)
+
+    def writes_the_kernel(ctx):
+        current.task.pid = 1
+
+    assert.fails(lambda: load_probe(writes_the_kernel), "a probe can assign only")

@@ -5,7 +5,7 @@ load("@bpfsh/tool.star", "usage")
 STACK_FLAGS = dict(
     top = (20, "print this many of the heaviest stacks; 0 for all"),
     output = (str, "also save all stacks, as NAME.svg (a flame graph), NAME.pprof or NAME.folded"),
-    max_stacks = (8192, "make room for this many different stacks in an interval"),
+    max_stacks = (65536, "make room for this many different stacks in an interval"),
 )
 
 def stack_reporter(tool, unit):

@@ -1,8 +1,6 @@
 """Samples the stacks that are on the CPUs.
 
   bpfsh tool profile --output cpu.svg -- make
-
-User stacks need frame pointers.
 """
 
 load("@bpfsh/profiles.star", "STACK_FLAGS", "stack_reporter")

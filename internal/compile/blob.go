@@ -124,17 +124,14 @@ func (bl *blobs) firstWord(b *blob) *scalar {
 	if b.class == fixedBytes {
 		return literal(int64(b.length))
 	}
-	return bl.compute(unsigned64, &blobWordOp{Of: b, Index: headerWords(b.class)})
+	return bl.compute(unsigned64, &blobWordOp{Of: b})
 }
 
-// blobWordOp is one word of a blob.
-type blobWordOp struct {
-	Of    *blob
-	Index int
-}
+// blobWordOp is the first word of a blob.
+type blobWordOp struct{ Of *blob }
 
 func (op *blobWordOp) evaluate(g *generator) ir.Operand {
-	return g.word(op.Of, op.Index)
+	return g.word(op.Of, 0)
 }
 
 // blobDifferences is zero if x and y are equal. It fails unless they are

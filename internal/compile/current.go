@@ -67,8 +67,20 @@ var currentBuiltins = []builtin{
 	},
 	{
 		signature: "current.ustack",
-		help:      "The user stack, walked by frame pointers.",
+		help:      "The user stack, with or without frame pointers.",
 		code:      func(t *typer, _ invocation) value { return currentStack(t, userStack) },
+	},
+	{
+		signature: "current.kstack_top(n)",
+		help:      "The innermost `n` frames of the kernel stack, for a constant `n`.",
+		example:   PrintedByProbe("current.kstack_top(2)"),
+		code:      func(t *typer, in invocation) value { return takeStack(t, kernelStack, in.args[0]) },
+	},
+	{
+		signature: "current.ustack_top(n)",
+		help:      "The innermost `n` frames of the user stack, for a constant `n`. The rest is not walked.",
+		example:   PrintedByProbe("current.ustack_top(2)"),
+		code:      func(t *typer, in invocation) value { return takeStack(t, userStack, in.args[0]) },
 	},
 	{
 		signature: "current.call",

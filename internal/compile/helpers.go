@@ -15,7 +15,7 @@ import (
 var helperBuiltins = []builtin{
 	{
 		signature: "bpf.buffer(type)",
-		help:      "Zeroed memory for a helper to fill, which then reads as that type.",
+		help:      "Zeroed memory for a helper to fill, which then reads as that type. A probe can also assign to its members and elements.",
 		example: `def probe(ctx):
     name = bpf.buffer(btf.string(16))
     bpf.get_current_comm(name, 16)
@@ -23,7 +23,9 @@ var helperBuiltins = []builtin{
 
 program(probe, "rawtracepoint").run()`,
 		code: func(t *typer, in invocation) value {
-			return t.memory.zeroObject(typeArgument(t, in.args[0], "the argument of bpf.buffer"))
+			buffer := t.memory.zeroObject(typeArgument(t, in.args[0], "the argument of bpf.buffer"))
+			buffer.writable = true
+			return buffer
 		},
 	},
 }

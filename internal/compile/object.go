@@ -15,8 +15,9 @@ type place struct {
 	offset int64
 	// local memory is the probe's own, or a map's. The rest is the kernel's or
 	// a process's, and is read through helpers, which can fail.
-	local   bool
-	indexes []subscript // of local memory
+	local    bool
+	indexes  []subscript // of local memory
+	writable bool        // it is in a bpf.buffer
 	// extent is the size in bytes of a tracepoint's field of any length. What
 	// lies after it belongs to another field, or to an earlier event.
 	extent *scalar

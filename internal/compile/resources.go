@@ -82,16 +82,16 @@ const (
 	BPF     Namespace = "bpf"
 )
 
-// The typedefs of values that only the compiler makes. A stack is addresses
-// from the innermost frame out, padded with zeros.
+// The typedefs of values that only the compiler makes.
 const (
-	// KernelStackType is StackFrames words.
-	KernelStackType = "bpfsh_kstack"
-	// UserStackType is the process id, then a time at which the process ran the
-	// same program (or 0), then StackFrames words.
-	UserStackType = "bpfsh_ustack"
+	// KernelStackType is one word, the id of a stack that package unwind stores.
+	KernelStackType = "bpfsh_kstack_v2"
+	// UserStackType is such an id, the process id, and a time at which the process
+	// ran the same program (or 0).
+	UserStackType = "bpfsh_ustack_v2"
 	// SizedBytesType is a length in one word, then the bytes.
 	SizedBytesType = "bpfsh_bytes"
-
-	StackFrames = 127
 )
+
+// KernelFrames is the most frames in a kernel stack.
+const KernelFrames = 127

@@ -3,10 +3,11 @@ package compile
 import (
 	"fmt"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/hook"
@@ -14,42 +15,44 @@ import (
 
 // StackKernel is what the compiler asks in order to take stacks.
 type StackKernel interface {
-	// FollowKernelCode prepares to name the frames of kernel stacks.
-	FollowKernelCode()
-	// StackDepth is the most frames that the kernel gives.
+	// StackLibrary is asked for each kernel or user stack that a probe takes.
+	StackLibrary(user bool) (StackLibrary, error)
+	// StackDepth is the most frames that the kernel gives of its own stack.
 	StackDepth() int
 	// FrameRoles is a hash map from a word to a word, private to the program.
 	FrameRoles() assemble.Map
 	// Text is a frozen array that holds a string.
 	Text(string) assemble.Map
-	// ImageTimes is a hash map, shared by all probes, from ImageKeyWords words
-	// that identify a process between two execs to when it was first seen.
-	ImageTimes() assemble.Map
 }
 
-// The words that come before the frames of a user stack, and the size of a key of ImageTimes.
-const (
-	UserHeaderWords = 2
-	ImageKeyWords   = 3
-)
+// StackLibrary is the Starlark that walks and stores stacks, for the compiler to inline.
+type StackLibrary struct {
+	// KernelStack takes (frames, depth), and gives (id, fault).
+	KernelStack *starlark.Function
+	// UserStack takes (depth, is_return, at_return_instruction), and gives (id, fault, image time).
+	UserStack *starlark.Function
+	// Faults says what each fault means, by its number. 0 is none.
+	Faults []string
+	// MostFrames is the greatest depth of a user stack.
+	MostFrames int
+}
 
-func headerWords(class blobClass) int {
+// stackSize counts the stack's id, and for a user stack its process and a time.
+func stackSize(class blobClass) int {
 	if class == userStack {
-		return UserHeaderWords
+		return 24
 	}
-	return 0
+	return 8
 }
 
-func stackSize(class blobClass) int { return 8 * (headerWords(class) + StackFrames) }
-
-// takenStacks are hidden variables for the stacks that a run has already taken.
+// takenStacks are hidden variables for the whole stacks that a run has already taken.
 var takenStacks = map[blobClass]variable{kernelStack: {name: &syntax.Ident{}}, userStack: {name: &syntax.Ident{}}}
 
 // currentStack reuses a stack that every path to here has taken.
 func currentStack(t *typer, class blobClass) value {
 	stack, taken := t.variables[takenStacks[class]].(*blob)
 	if !taken {
-		stack = takeStack(t, class)
+		stack = takeStack(t, class, nil)
 	}
 	if t.reachable() {
 		t.variables[takenStacks[class]] = stack
@@ -57,104 +60,92 @@ func currentStack(t *typer, class blobClass) value {
 	return stack
 }
 
-// takeStack takes the frames themselves. A stack map's ids would be smaller, but
-// it drops every stack whose hash falls in a bucket that is taken.
-func takeStack(t *typer, class blobClass) *blob {
-	stack := newBlob(blobShape{class, stackSize(class)})
-	if class == userStack {
-		t.emit(&userStackOp{Into: stack, PID: processID(t, true).(*scalar), ImageTime: imageTime(t)})
-	} else {
-		t.emit(&kernelStackOp{Into: stack})
+// takeStack keeps as many of the innermost frames as depth says, or all if that is nil.
+func takeStack(t *typer, class blobClass, depth value) *blob {
+	library, err := t.kernel.StackLibrary(class == userStack)
+	t.check(err)
+	limit := func(most int) int {
+		if depth == nil {
+			return 0
+		}
+		return t.ints.size(depth, "the number of frames", most)
 	}
+	var results, words []value
+	if class == userStack {
+		isReturn, atInstruction := t.target.Kind().UserStackStartsAtCaller(), literal(0)
+		if isReturn {
+			atInstruction = t.compute(natural, &atReturnOp{})
+		}
+		results = callLibrary(t, library.UserStack, literal(int64(limit(library.MostFrames))), &constant{starlark.Bool(isReturn)}, atInstruction)
+		words = []value{results[0], processID(t, true), results[2]}
+	} else {
+		frames := t.memory.newObject(btfbuilder.Array(btfbuilder.U64, KernelFrames))
+		wanted := limit(KernelFrames)
+		t.emit(&kernelStackOp{Into: frames.base.operand, Depth: wanted})
+		if wanted == 0 {
+			wanted = KernelFrames
+		}
+		results = callLibrary(t, library.KernelStack, frames, literal(int64(wanted)))
+		words = results[:1]
+	}
+	t.emit(&stackFaultOp{Number: t.ints.integer(results[1], "a fault"), faults: library.Faults})
+	stack := newBlob(blobShape{class, stackSize(class)})
+	encoder{typer: t, what: "a stack"}.store(t.memory.view(stack, btfbuilder.Array(btfbuilder.U64, uint32(len(words)))), &tuple{items: words})
 	return stack
 }
 
-// kernelStackOp takes the kernel's stack, starting at the traced code.
-type kernelStackOp struct{ Into *blob }
+func callLibrary(t *typer, fn *starlark.Function, args ...value) []value {
+	w := newWalker(t)
+	return t.constants.elements(t.force(w.inline(w.scriptClosure(fn), arguments{positional: args})))
+}
+
+// stackFaultOp counts what went wrong with a stack, at the line that took it.
+type stackFaultOp struct {
+	Number *scalar
+	faults []string
+}
+
+func (op *stackFaultOp) generate(g *generator) {
+	g.Unless(op.Number.operand, asm.JEq, ir.Imm(0), func() {
+		for number := 1; number < len(op.faults); number++ {
+			g.expect(op.Number.operand, asm.JNE, ir.Imm(int64(number)), op.faults[number])
+		}
+	})
+}
+
+// atReturnOp is 1 if a uretprobe runs on the return instruction, and 0 if it runs after it.
+type atReturnOp struct{}
+
+func (*atReturnOp) evaluate(g *generator) ir.Operand { return g.isAtReturn(g.target.Arch()) }
+
+// kernelStackOp takes the kernel's stack, starting at the traced code. A Depth of 0 wants all of it.
+type kernelStackOp struct {
+	Into  ir.Operand
+	Depth int
+}
 
 func (op *kernelStackOp) generate(g *generator) {
-	g.kernel.FollowKernelCode()
-	frames, hasFrames := op.Into.address, ir.Imm(1)
 	switch g.target.Kind().KernelStack() {
 	case hook.StackMayBeEmpty:
-		g.getStack(frames, 0, ir.Imm(0))
+		op.take(g, op.Into, true)
 	case hook.StackFromHook:
-		g.getStack(frames, 0, hasFrames)
+		op.take(g, op.Into, false)
 	case hook.StackFromProgram:
-		g.withoutProbe(frames, func(into ir.Operand) { g.getStack(into, 0, hasFrames) })
+		g.withoutProbe(op.Into, func(into ir.Operand) { op.take(g, into, false) })
 	}
 	if g.target.Kind().StackLacksEntry() {
-		g.startAtEntry(frames)
+		g.startAtEntry(op.Into)
 	}
 }
 
-// userStackOp takes the user stack, after the two words that identify its program.
-type userStackOp struct {
-	Into           *blob
-	PID, ImageTime *scalar
-}
-
-func (op *userStackOp) generate(g *generator) {
-	const userStackFlag = 1 << 8 // BPF_F_USER_STACK
-	g.Store(op.Into.address, 8, op.PID.operand)
-	g.Store(op.Into.address.Plus(8), 8, op.ImageTime.operand)
-	frames := op.Into.address.Plus(8 * UserHeaderWords)
-	g.getStack(frames, userStackFlag, op.ImageTime.operand)
-	if g.target.Kind().UserStackStartsAtCaller() {
-		g.startAtCaller(g.target.Arch(), frames)
-	}
-}
-
-// getStack fills frames, padded with zeros. An empty stack counts as lost unless hasFrames is zero.
-func (g *generator) getStack(frames ir.Operand, flags int64, hasFrames ir.Operand) {
-	depth := min(g.kernel.StackDepth(), StackFrames)
-	size := g.Call(asm.FnGetStack, g.Context(), frames, ir.Imm(8*StackFrames), ir.Imm(flags))
+// take fills frames, padded with zeros.
+func (op *kernelStackOp) take(g *generator, frames ir.Operand, mayBeEmpty bool) {
+	size := g.Call(asm.FnGetStack, g.Context(), frames, ir.Imm(8*KernelFrames), ir.Imm(0))
 	g.expect(size, asm.JSGE, ir.Imm(0), "a stack was lost: the kernel could not walk it")
-	g.Unless(size, asm.JNE, ir.Imm(0), func() {
-		g.expect(hasFrames, asm.JEq, ir.Imm(0), "a stack was lost: this kernel gives no frames at this hook")
-	})
-	g.expect(size, asm.JSLT, ir.Imm(8*int64(depth)), fmt.Sprintf("a stack lost its outer frames, beyond the first %d", depth))
-}
-
-// imageTime is a time at which the current process ran the program that it runs
-// now, which tells that from others under the same pid. It is the same for all
-// of its stacks, so that they add up. It is 0 for a task with no program.
-func imageTime(t *typer) *scalar {
-	const workerFlags = 0x200000 | 0x4000 | 0x10 // PF_KTHREAD, PF_USER_WORKER, PF_IO_WORKER
-	member := func(v value, name string) *scalar { return t.force(t.attribute(v, name)).(*scalar) }
-	var none, done joinBlock
-	task := currentTask(t)
-	flags := member(task, "flags")
-	worker := t.ints.alu(unsigned64, asm.And, flags, literal(workerFlags))
-	t.jumpIf(is(worker, asm.JNE, 0), &none)
-	memory := member(task, "mm")
-	t.jumpIf(is(memory, asm.JEq, 0), &none)
-	t.jumpIf(is(member(memory, "end_code"), asm.JEq, 0), &none) // in an exec, with the registers of the old program
-	identity := []*scalar{member(task, "tgid"), member(member(task, "group_leader"), "start_time"), member(task, "self_exec_id")}
-	times := t.kernel.ImageTimes()
-	t.jump(&done, t.compute(natural, &imageTimeOp{Identity: identity, Times: times}))
-	t.enter(&none)
-	return t.force(t.fallInto(&done, literal(0))).(*scalar)
-}
-
-// imageTimeOp finds when a process image was first seen, or records that as now.
-type imageTimeOp struct {
-	Identity []*scalar
-	Times    assemble.Map
-}
-
-func (op *imageTimeOp) evaluate(g *generator) ir.Operand {
-	key, now, result := newBuffer(8*ImageKeyWords), newBuffer(8), g.NewReg()
-	for i, word := range op.Identity {
-		g.Store(key.Plus(8*int64(i)), 8, word.operand)
+	if !mayBeEmpty {
+		g.expect(size, asm.JNE, ir.Imm(0), "a stack was lost: this kernel gives no frames at this hook")
 	}
-	known := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(op.Times), key)
-	g.either(known, asm.JNE, ir.Imm(0), func() { g.Set(result, g.Load(known, 8)) }, func() {
-		g.Store(now, 8, g.Call(asm.FnKtimeGetNs))
-		g.Call(asm.FnMapUpdateElem, ir.MapRef(op.Times), key, now, ir.Imm(int64(ebpf.UpdateNoExist)))
-		g.Set(result, g.Load(now, 8))
-		first := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(op.Times), key) // another thread may have won
-		g.Unless(first, asm.JEq, ir.Imm(0), func() { g.Set(result, g.Load(first, 8)) })
-	})
-	return result
+	if most := min(g.kernel.StackDepth(), KernelFrames); op.Depth == 0 || op.Depth+mostProbeFrames > most {
+		g.expect(size, asm.JSLT, ir.Imm(8*int64(most)), fmt.Sprintf("a stack lost its outer frames, beyond the first %d", most))
+	}
 }

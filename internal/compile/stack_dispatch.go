@@ -49,7 +49,7 @@ const frameNameSize = 16
 
 // withoutProbe fills frames with what take writes, less the probe's own frames.
 func (g *generator) withoutProbe(frames ir.Operand, take func(into ir.Operand)) {
-	const size = 8 * StackFrames
+	const size = 8 * KernelFrames
 	if g.frameRoles == nil {
 		g.frameRoles, g.nameFormat = g.kernel.FrameRoles(), g.kernel.Text("%ps")
 	}

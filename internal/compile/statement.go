@@ -3,6 +3,7 @@ package compile
 import (
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/resolve"
+	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 )
 
@@ -78,7 +79,7 @@ func (w *walker) bindEach(targets []syntax.Expr, v value) {
 	}
 }
 
-// assignable is a part of a map, a variable or an aggregation.
+// assignable is a part of a map, a buffer, a variable or an aggregation.
 type assignable interface {
 	set(t *typer, v value)
 	// update is an assignment such as +=, whose operator is given as +.
@@ -86,9 +87,26 @@ type assignable interface {
 }
 
 func (w *walker) entryAt(target syntax.Expr) assignable {
-	entry, ok := w.lazily(target).(assignable)
+	var found value
+	switch e := target.(type) {
+	case *syntax.DotExpr:
+		x := w.container(w.lazily(e.X))
+		w.moveTo(e.Name.NamePos)
+		if part, ok := partToAssign(w.typer, x, &constant{starlark.String(e.Name.Name)}); ok {
+			return part
+		}
+		found = w.attribute(x, e.Name.Name)
+	case *syntax.IndexExpr:
+		x, key := w.container(w.lazily(e.X)), w.eval(e.Y)
+		w.moveTo(e.Lbrack)
+		if part, ok := partToAssign(w.typer, x, key); ok {
+			return part
+		}
+		found = w.index(x, key)
+	}
+	entry, ok := found.(assignable)
 	if !ok {
-		w.refuse("a probe can assign only to its own locals, m[key], m[key].field and variable.value; what it captures is a constant, and what it reads is a copy")
+		w.refuse("a probe can assign only to its own locals, m[key], m[key].field, variable.value and the parts of a bpf.buffer; what it captures is a constant, and what it reads is a copy")
 	}
 	return entry
 }

@@ -53,14 +53,3 @@ func (g *generator) readUser(address ir.Operand, size int) ir.Operand {
 	g.Call(asm.FnProbeReadUser, word, ir.Imm(int64(size)), address)
 	return g.Load(word, size)
 }
-
-// startAtCaller makes a uretprobe's user stack that of the caller, whose frame pointer is already back.
-func (g *generator) startAtCaller(arch hook.Arch, frames ir.Operand) {
-	g.Unless(g.isAtReturn(arch), asm.JEq, ir.Imm(0), func() {
-		if link, ok := arch.LinkRegister(); ok {
-			g.Store(frames, 8, g.Load(g.Context().Plus(link), 8))
-		} else {
-			g.Store(frames, 8, g.readUser(g.Load(g.Context().Plus(arch.StackPointer()), 8), 8))
-		}
-	})
-}

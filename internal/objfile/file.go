@@ -13,7 +13,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 )
 
@@ -136,6 +138,19 @@ func NativeMachine() elf.Machine {
 		return elf.EM_AARCH64
 	}
 	return elf.EM_X86_64
+}
+
+// LibraryFolders returns the folders that the file adds to the search for its libraries.
+func (f *File) LibraryFolders() (folders []string) {
+	path, _ := filepath.EvalSymlinks(f.Path)
+	origin := strings.NewReplacer("$ORIGIN", filepath.Dir(path), "${ORIGIN}", filepath.Dir(path))
+	for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
+		lists, _ := f.DynString(tag)
+		for _, folder := range filepath.SplitList(strings.Join(lists, ":")) {
+			folders = append(folders, origin.Replace(folder))
+		}
+	}
+	return folders
 }
 
 // BigEndian reports the file's byte order.

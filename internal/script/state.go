@@ -24,6 +24,8 @@ type State struct {
 	Argv           []string // the script's name, then its arguments
 	KernelBTF      string   // the file given with --btf, or ""
 	Sources        source.Set
+	// Builtins are the names that every module starts with.
+	Builtins starlark.StringDict
 	// Predeclared finds a name that is not a global of fn's own module: a
 	// builtin, or a variable of the REPL.
 	Predeclared func(fn *starlark.Function, name string) (starlark.Value, bool)
@@ -113,4 +115,10 @@ func Shared[T any](s *State, create func() T) T {
 	value := create()
 	s.shared[key] = value
 	return value
+}
+
+// IfShared is Shared for a value that need not be made.
+func IfShared[T any](s *State) (value T, ok bool) {
+	value, ok = s.shared[(*T)(nil)].(T)
+	return value, ok
 }

@@ -1,23 +1,19 @@
 package stacks
 
 import (
-	"encoding/binary"
-	"fmt"
-	"slices"
 	"strings"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
-	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
-	"github.com/bpfsh/bpfsh/internal/script/codec"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/stacks/symbolize"
+	"github.com/bpfsh/bpfsh/internal/stacks/unwind"
 )
 
+// Example starts the examples that need stacks.
 const Example = `stacks = maps.counter()
 program(lambda ctx: stacks[current.ustack].add(), "rawtracepoint").run()
 `
@@ -31,66 +27,61 @@ var stackClass = api.NewClass[*Stack](api.Doc{
 	Example: exampleStack + "print(stack)",
 })
 
+// Stack is a kernel or a user stack in a script.
 type Stack struct {
 	api.Object
-	names  *stackNames
-	User   bool
-	raw    string      // as the probe stored it, less the words of padding
+	User    bool
+	session *Session
+	raw     string // as a map holds it
+	// stored is nil for a stack without frames, and for one whose frames are in raw.
+	stored *unwind.Stack
+	inline []unwind.Frame
+
+	pid    int
+	image  images.Time // when the process ran the program
 	since  images.Time // it was taken after this
 	readAt images.Time // and before this
 	named  []symbolize.Frame
-	// headerSize is the bytes of raw that come before the frames.
-	headerSize int
-}
-
-// Codec reads and writes user or kernel stacks that were taken after since.
-func Codec(state *script.State, user bool, since images.Time) codec.Custom {
-	typedef := compile.KernelStackType
-	if user {
-		typedef = compile.UserStackType
-	}
-	return codec.Custom{
-		Typedef: typedef,
-		Decode: func(data []byte) (starlark.Value, error) {
-			return newStackValue(NamesOf(state), data, user, since)
-		},
-		Encode: func(value starlark.Value, data []byte) error {
-			stack, ok := value.(*Stack)
-			if !ok || stack.User != user || len(data) != stack.headerSize+8*compile.StackFrames {
-				return fmt.Errorf("got %s, want a stack of the kind that the probe took", value.Type())
-			}
-			copy(data, stack.raw)
-			return nil
-		},
-	}
 }
 
 // Declare adds the class of stacks to the library.
 func Declare(globals *api.Module) {
 	globals.AddClasses(stackClass.Kind)
-	stackClass.Attr(api.Doc{Signature: "addresses", Text: "Its frames' addresses, innermost first.", Example: exampleStack + "print(stack.addresses)"},
-		func(s *Stack) (starlark.Value, error) {
-			return s.list(func(f symbolize.Frame) starlark.Value { return starlark.MakeUint64(f.Address) }), nil
-		})
+	stackClass.Attr(api.Doc{
+		Signature: "addresses",
+		Text:      "Its frames' addresses, innermost first. The mark of a broken stack has 0.",
+		Example:   exampleStack + "print(stack.addresses)",
+	}, func(s *Stack) (starlark.Value, error) {
+		return s.list(func(f symbolize.Frame) starlark.Value { return starlark.MakeUint64(f.Address) }), nil
+	})
 	stackClass.Attr(api.Doc{
 		Signature: "symbols",
-		Text:      "Its frames' functions, innermost first. An unknown one is `FILE+0xOFFSET`, or else its address in hex.",
-		Example:   exampleStack + "print(stack.symbols)",
+		Text: "Its frames' functions, innermost first. An unknown one is `FILE+0xOFFSET`, or else its address in hex. " +
+			"A broken stack ends in `[broken: REASON]`.",
+		Example: exampleStack + "print(stack.symbols)",
 	}, (*Stack).Plain)
+	stackClass.Attr(api.Doc{
+		Signature: "broken",
+		Text:      "Why its outer frames are missing, or None if it is whole.",
+		Example:   exampleStack + "print(stack.broken)",
+	}, func(s *Stack) (starlark.Value, error) {
+		if _, reason := s.words(); reason != 0 {
+			return starlark.String(reason.String()), nil
+		}
+		return starlark.None, nil
+	})
 }
 
-func newStackValue(names *stackNames, data []byte, user bool, since images.Time) (*Stack, error) {
-	s := &Stack{names: names, User: user, since: since, readAt: images.Now()}
-	s.headerSize = len(data) - 8*compile.StackFrames
-	// A kernel stack in a map that an earlier release pinned starts with one word, a time.
-	if user && s.headerSize != 8*compile.UserHeaderWords || !user && s.headerSize != 0 && s.headerSize != 8 {
-		return nil, fmt.Errorf("a stack of %d bytes is not one that bpfsh took", len(data))
+// words returns the frames without the mark, and the mark's reason or 0.
+func (s *Stack) words() ([]unwind.Frame, unwind.Reason) {
+	words := s.inline
+	if s.stored != nil {
+		words = s.stored.Words()
 	}
-	for len(data) > s.headerSize && binary.NativeEndian.Uint64(data[len(data)-8:]) == 0 {
-		data = data[:len(data)-8]
+	if last := len(words) - 1; last >= 0 && words[last].Broken() != 0 {
+		return words[:last], words[last].Broken()
 	}
-	s.Object, s.raw = stackClass.Of(s), string(data)
-	return s, nil
+	return words, 0
 }
 
 // Frames names the stack on first use, innermost first.
@@ -98,19 +89,40 @@ func (s *Stack) Frames() []symbolize.Frame {
 	if s.named != nil || !s.Truth() {
 		return s.named
 	}
-	var words []uint64
-	for word := range slices.Chunk([]byte(s.raw), 8) {
-		words = append(words, binary.NativeEndian.Uint64(word))
-	}
-	addresses := words[s.headerSize/8:]
+	words, reason := s.words()
 	if s.User {
-		s.named = s.names.symbolizer.User(int(words[0]), images.Time(words[1]), addresses)
-		return s.named
+		s.named = s.userFrames(words)
+	} else {
+		s.named = s.kernelFrames(words)
 	}
-	frames, err := s.names.symbolizer.Kernel(s.since, s.readAt, addresses)
-	s.names.warn(err)
-	s.named = frames
+	if reason != 0 {
+		mark := symbolize.Mark(reason.String())
+		mark.Kernel = !s.User
+		s.named = append(s.named, mark)
+	}
 	return s.named
+}
+
+func (s *Stack) userFrames(words []unwind.Frame) []symbolize.Frame {
+	sites := make([]symbolize.Site, len(words))
+	for i, word := range words {
+		if s.inline != nil {
+			sites[i] = symbolize.Site{Address: uint64(word), Interrupted: i == 0}
+		} else {
+			sites[i] = symbolize.Site{Address: word.Address(), Interrupted: word.Interrupted(), Inode: s.session.unwinder.Inode(word.File())}
+		}
+	}
+	return s.session.symbolizer.User(s.pid, s.image, sites)
+}
+
+func (s *Stack) kernelFrames(words []unwind.Frame) []symbolize.Frame {
+	addresses := make([]uint64, len(words))
+	for i, word := range words {
+		addresses[i] = uint64(word)
+	}
+	frames, err := s.session.symbolizer.Kernel(s.since, s.readAt, addresses)
+	s.session.warn(err)
+	return frames
 }
 
 func (s *Stack) list(convert func(symbolize.Frame) starlark.Value) *starlark.List {
@@ -144,7 +156,7 @@ func (s *Stack) OneLine() string { return s.Join(" < ") }
 
 func (s *Stack) Hash() (uint32, error) { return starlark.String(s.raw).Hash() }
 
-func (s *Stack) Truth() starlark.Bool { return len(s.raw) > s.headerSize }
+func (s *Stack) Truth() starlark.Bool { return s.stored != nil || s.inline != nil }
 
 func (s *Stack) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
 	return starlark.String(s.raw).CompareSameType(op, starlark.String(other.(*Stack).raw), depth)

@@ -5,6 +5,7 @@ package tracer
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
@@ -31,11 +32,13 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process
 		return nil, err
 	}
 	link := &Link{Link: attacher.NewLink(plan, filter), filter: filter, at: call.Caller()}
+	sampled := !slices.ContainsFunc(plan.Hooks, func(h hook.Hook) bool { return h.Kind != hook.Profile })
+	link.adopt = sync.OnceFunc(func() { stacks.Adopt(call.Context(), call.State, process, group, sampled) })
 	if err := link.attachAll(call, code); err != nil {
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
 	}
 	call.Own(link)
-	stacks.NamesOf(call.State).Adopt(process, group)
+	link.adopt = nil
 	if link.Link.MissesLaterCPUs {
 		link.watches = append(link.watches, WatchHotplug(call, nil, "this link takes no samples"))
 	}
@@ -81,6 +84,9 @@ func (l *Link) attachPart(call *api.Call, part CodePart) error {
 	program, err := LoadPart(call, part, target, "")
 	if err != nil {
 		return err
+	}
+	if program.takesUserStacks() {
+		l.adopt()
 	}
 	before := len(l.Link.Attached)
 	err = l.Link.Add(call.Context(), part.Hooks, part.Main, program.BPF.Program, target)

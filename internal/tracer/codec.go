@@ -24,11 +24,20 @@ func Codec(state *script.State, t btf.Type) (*codec.Codec, error) {
 // CodecSince is Codec for values that may be as old as since. The frames of
 // a stack are named by the code that was at their addresses from then on.
 func CodecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
+	return codecFrom(state, t, stacks.Source{Since: since})
+}
+
+// KeyCodecSince is CodecSince for the keys of a plain map, where different bytes must stay different keys.
+func KeyCodecSince(state *script.State, t btf.Type, since images.Time) (*codec.Codec, error) {
+	return codecFrom(state, t, stacks.Source{Since: since, Distinct: true})
+}
+
+func codecFrom(state *script.State, t btf.Type, source stacks.Source) (*codec.Codec, error) {
 	if err := foreign.CheckValues(t); err != nil {
 		return nil, err
 	}
 	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
-	return codec.For(t, sizedBytes, stacks.Codec(state, false, since), stacks.Codec(state, true, since))
+	return codec.For(t, append(stacks.Codecs(state, source), sizedBytes)...)
 }
 
 func decodeSizedBytes(data []byte) (starlark.Value, error) {

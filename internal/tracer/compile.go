@@ -11,6 +11,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 // compileProbe compiles a function for hooks of one kind, into a part for each
@@ -52,7 +53,11 @@ func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (Cod
 	runtime := &CompiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
 	call.IfFails(func() error { return call.Release(runtime) })
 	var uses []any
-	probe, err := compile.Compile(fn, probeScript{call, runtime, &uses}, probeKernel{call.State, runtime}, target)
+	script, kernel := probeScript{call, runtime, target.Kind(), &uses}, probeKernel{call.State, runtime}
+	probe, err := compile.Compile(fn, script, kernel, target)
+	if err == nil && runtime.takesUserStacks {
+		err = stacks.Of(call.State).CompileHelpers(script, kernel)
+	}
 	if err != nil {
 		return CodePart{}, err
 	}

@@ -21,6 +21,8 @@ type Link struct {
 	watches  []*LossWatch
 	// missedSeen is the count that the script last read.
 	missedSeen uint64
+	// adopt prepares for the user stacks of the processes in scope, while it is being attached.
+	adopt func()
 }
 
 var (

@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/script"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 // Program is a program in the kernel, with what it needs to keep running.
@@ -153,8 +154,13 @@ func (p *Program) Release() error {
 	return p.state.Release(p)
 }
 
+func (p *Program) takesUserStacks() bool { return p.runtime != nil && p.runtime.takesUserStacks }
+
 // Run has the kernel run the program once, and returns its whole result.
 func (p *Program) Run(args []uint64, cpu int) (starlark.Int, error) {
+	if p.takesUserStacks() {
+		stacks.AdoptSelf(script.Context(p.runtime.state.Running()), p.runtime.state)
+	}
 	run := func() (int32, error) { return p.BPF.TestRun(args, cpu) }
 	if p.runtime != nil {
 		return p.runtime.wholeResult(run)

@@ -25,13 +25,14 @@ import (
 // CompiledRuntime owns the private maps of a compiled function, and its counts
 // of faults, which outlast them.
 type CompiledRuntime struct {
-	state      *script.State
-	Faults     []compile.Fault
-	counters   *privateMap
-	wideResult *privateMap
-	maps       []*bpfmap.Map
-	programs   int
-	printers   map[uint64]probePrinter
+	state           *script.State
+	Faults          []compile.Fault
+	counters        *privateMap
+	wideResult      *privateMap
+	maps            []*bpfmap.Map
+	programs        int
+	takesUserStacks bool
+	printers        map[uint64]probePrinter
 
 	Counts, seen []uint64
 	readErr      error
@@ -201,9 +202,10 @@ func (k probeKernel) Table(rows [][]byte) assemble.Map {
 
 func (k probeKernel) StackDepth() int { return perfevent.StackDepth() }
 
-func (k probeKernel) ImageTimes() assemble.Map { return stacks.NamesOf(k.state) }
-
-func (k probeKernel) FollowKernelCode() { stacks.NamesOf(k.state).Follow(false) }
+func (k probeKernel) StackLibrary(user bool) (compile.StackLibrary, error) {
+	k.runtime.takesUserStacks = k.runtime.takesUserStacks || user
+	return stacks.Of(k.state).Library(k.state.Running())
+}
 
 func (k probeKernel) FrameRoles() assemble.Map {
 	// Beyond this many places that fire its hooks, a probe is only slower.

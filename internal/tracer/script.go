@@ -11,6 +11,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
@@ -18,12 +19,14 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/source"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 // probeScript shows the compiler the session's functions and values.
 type probeScript struct {
 	call    *api.Call
 	runtime *CompiledRuntime
+	kind    hook.Kind
 	uses    *[]any // the maps and the like that the probe refers to
 }
 
@@ -63,7 +66,7 @@ func (s probeScript) Resource(value starlark.Value) any {
 	case *bpfmap.Map:
 		return probeMap{object}
 	case *aggmap.Aggregation:
-		return probeAggregation{object}
+		return probeAggregation{object, s.kind == hook.Profile}
 	case *stream.Stream:
 		return probeStream{object}
 	case *perfevent.Counter:
@@ -94,7 +97,10 @@ func (v probeVariable) Handle() (*ebpf.Map, error) { return v.global.Handle() }
 
 func (v probeVariable) Value() btf.Type { return v.global.Value() }
 
-type probeAggregation struct{ *aggmap.Aggregation }
+type probeAggregation struct {
+	*aggmap.Aggregation
+	sampled bool
+}
 
 func (a probeAggregation) Storage(key btf.Type) (cells compile.Cells, err error) {
 	if cells.Control, err = a.Control(); err != nil {
@@ -103,6 +109,9 @@ func (a probeAggregation) Storage(key btf.Type) (cells compile.Cells, err error)
 	if key == nil {
 		cells.Unkeyed, err = a.Unkeyed()
 		return cells, err
+	}
+	if stacks.In(key) {
+		a.ExpectStacks(a.sampled)
 	}
 	halves, err := a.Keyed(key)
 	if err == nil {

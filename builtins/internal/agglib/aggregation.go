@@ -1,6 +1,7 @@
 package agglib
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,9 @@ func (a *Aggregation) Kernel() any { return a.Cells }
 // Resource implements script.Handle.
 func (a *Aggregation) Resource() io.Closer { return a.Storage }
 
+// Held implements stacks.Holder.
+func (a *Storage) Held() any { return a.Cells }
+
 func (a *Storage) Close() error { return a.Cells.Close() }
 
 // UnseenLosses implements script.LossReporter.
@@ -109,12 +113,35 @@ func (a *Aggregation) encodeKey(key starlark.Value) ([]byte, error) {
 	return entrylist.EncodeKey(a.KeyCodec, key)
 }
 
-func (a *Aggregation) lookup(key starlark.Value) (starlark.Value, bool, error) {
+// encodings lists the ways in which the kernel may hold a key. There is always one.
+func (a *Aggregation) encodings(key starlark.Value) ([][]byte, error) {
 	raw, err := a.encodeKey(key)
+	if err != nil || !stacks.HasOtherKeys(key) {
+		return [][]byte{raw}, err
+	}
+	all := [][]byte{raw}
+	entries, err := a.Cells.Entries(a.context())
+	for _, entry := range entries {
+		if entry.Key == nil || bytes.Equal(entry.Key, raw) {
+			continue
+		}
+		other, err := a.KeyCodec.DecodeKey(entry.Key)
+		if err != nil {
+			return nil, err
+		}
+		if same, _ := starlark.Equal(key, other); same {
+			all = append(all, entry.Key)
+		}
+	}
+	return all, err
+}
+
+func (a *Aggregation) lookup(key starlark.Value) (starlark.Value, bool, error) {
+	encodings, err := a.encodings(key)
 	if err != nil {
 		return nil, false, err
 	}
-	summary, seen, err := a.Cells.Get(raw)
+	summary, seen, err := a.Cells.Get(encodings...)
 	return aggregatedValue(&summary), seen, err
 }
 

@@ -100,11 +100,11 @@ func (a *Aggregation) perCPU(call *api.Call) (starlark.Value, error) {
 	if key == starlark.None && a.Cells.Key() != nil && !a.Cells.UsedUnkeyed() {
 		return nil, errors.New("probes add to this aggregation by key; say which")
 	}
-	raw, err := a.encodeKey(key)
+	encodings, err := a.encodings(key)
 	if err != nil {
 		return nil, err
 	}
-	summaries, err := a.Cells.PerCPU(raw)
+	summaries, err := a.Cells.PerCPU(encodings...)
 	values := make([]starlark.Value, len(summaries))
 	for cpu := range summaries {
 		values[cpu] = aggregatedValue(&summaries[cpu])

@@ -58,7 +58,7 @@ func (v *mapValue) plan() (ready bool, err error) {
 	case bpfmap.IsVoid(v.m.Value()):
 		return false, fmt.Errorf("a %s map has no entries to read or write; for events use maps.stream", bpfmap.KindName(v.m.Type()))
 	case !bpfmap.IsVoid(v.m.Key()):
-		if v.keys, err = tracer.CodecSince(v.state, v.m.Key(), v.madeAt); err != nil {
+		if v.keys, err = tracer.KeyCodecSince(v.state, v.m.Key(), v.madeAt); err != nil {
 			return false, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 func declareMaps() {
@@ -144,8 +145,15 @@ func openMap(call *api.Call) (_ starlark.Value, err error) {
 	}
 	opened := New(call.State, m)
 	opened.shared = true
+	if path, ok := which.(starlark.String); ok && holdsStacks(m) {
+		if err := stacks.Of(call.State).OpenPinned(string(path)); err != nil {
+			return nil, err
+		}
+	}
 	return opened, lendOriginal(call.State, m)
 }
+
+func holdsStacks(m *bpfmap.Map) bool { return stacks.In(m.Key()) || stacks.In(m.Value()) }
 
 // lendOriginal tells an LRU map of the script's own that it has a second handle,
 // whose writes it does not see.

@@ -13,6 +13,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 const mapExample = "m = maps.hash()\nm.update({1: 10, 2: 20})\n"
@@ -131,15 +132,19 @@ func declareMethods() {
 	})
 	mapClass.Method(api.Doc{
 		Signature: "pin(path)",
-		Text:      "Keeps the map after bpfsh ends, at a path in a BPF file system. Removing that file releases it.",
-		Example:   mapExample + "def keep():\n    m.pin(\"/sys/fs/bpf/my_map\")",
+		Text: "Keeps the map after bpfsh ends, at a path in a BPF file system. Removing that file releases it. " +
+			"A map of stacks pins their frames too, as `PATH_stacks`.",
+		Example: mapExample + "def keep():\n    m.pin(\"/sys/fs/bpf/my_map\")",
 	}, func(v *mapValue, call *api.Call) (starlark.Value, error) {
 		var path string
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
 		call.Keep(v.m)
-		return nil, v.m.Pin(path)
+		if err := v.m.Pin(path); err != nil || !holdsStacks(v.m) {
+			return nil, err
+		}
+		return nil, stacks.Of(call.State).Pin(path)
 	})
 	mapClass.Method(api.Doc{
 		Signature: "stream(type=None, size=None)",

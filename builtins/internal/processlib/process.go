@@ -20,6 +20,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/script/render"
+	"github.com/bpfsh/bpfsh/internal/stacks"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
@@ -150,6 +151,9 @@ func (c *Child) Start(state *script.State) error {
 	if err := state.Flush(); err != nil {
 		return err
 	}
+	if c.Process.Held() {
+		stacks.ExpectHeld(script.Context(state.Running()), state, c.Process.Pid)
+	}
 	return c.Process.Start()
 }
 
@@ -213,6 +217,9 @@ func (a *childArgs) spawn(call *api.Call, hold bool) (*Child, error) {
 	err := tracer.KeepWatcher(call.State)
 	if err != nil {
 		return nil, err
+	}
+	if !options.Hold {
+		stacks.Expect(call.Context(), call.State, a.argv[0])
 	}
 	if child.Process, err = process.Spawn(options); err != nil {
 		return nil, err

@@ -326,3 +326,6 @@ func (s *streamValue) Checkpoint() func() error {
 		return restore()
 	}
 }
+
+// Held implements stacks.Holder.
+func (q *Queue) Held() any { return q.Stream }

@@ -111,7 +111,7 @@ func TestGuestDrainsUnderLoadAddUp(t *testing.T) {
 func TestDefaultCapacity(t *testing.T) {
 	hist := aggregate.Layout{Kind: aggregate.Hist}.CellSize()
 	for _, test := range [][4]int{{8, 8, 2, 10240}, {8, 8, 512, 10240}, {8, hist, 2, 1856}, {8, hist, 128, 448}, {1024, 8, 2, 4096}, {8, 30000, 256, 64}} {
-		if got := defaultEntries(test[0], test[1], test[2]); int(got) != test[3] {
+		if got := defaultEntries(test[0], test[1], test[2], false); int(got) != test[3] {
 			t.Errorf("key, cell, CPUs and capacity are %v; got %d", test, got)
 		}
 	}

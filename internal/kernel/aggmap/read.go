@@ -78,29 +78,41 @@ func (a *Aggregation) Total(ctx context.Context) (aggregate.Summary, error) {
 	return total, err
 }
 
-// Get reads one key, or the unkeyed cell if key is nil, and says whether
-// Entries would list it.
-func (a *Aggregation) Get(key []byte) (summary aggregate.Summary, found bool, err error) {
-	cells, err := a.cells(key)
-	summary = a.entry(nil, cells).Summary
-	return summary, cells != nil && (key != nil || !summary.Empty()), err
+// Get merges some keys, of which nil is the unkeyed cell, and says whether
+// Entries would list any.
+func (a *Aggregation) Get(keys ...[]byte) (summary aggregate.Summary, found bool, err error) {
+	summary.Layout = a.layout
+	for _, key := range keys {
+		cells, err := a.cells(key)
+		if err != nil {
+			return summary, false, err
+		}
+		a.merge(&summary, cells)
+		found = found || cells != nil && (key != nil || !summary.Empty())
+	}
+	return summary, found, nil
 }
 
-// PerCPU is Get without merging: one summary for each possible CPU.
-func (a *Aggregation) PerCPU(key []byte) ([]aggregate.Summary, error) {
+// PerCPU is Get with one summary for each possible CPU.
+func (a *Aggregation) PerCPU(keys ...[]byte) ([]aggregate.Summary, error) {
 	possible, err := cpus.Possible()
 	if err != nil {
 		return nil, err
 	}
-	cells, err := a.cells(key)
 	summaries, size := make([]aggregate.Summary, len(possible)), a.layout.CellSize()
 	for i := range summaries {
 		summaries[i].Layout = a.layout
-		if cells != nil {
+	}
+	for _, key := range keys {
+		cells, err := a.cells(key)
+		if err != nil {
+			return summaries, err
+		}
+		for i := range len(cells) / size {
 			a.merge(&summaries[i], cells[i*size:(i+1)*size])
 		}
 	}
-	return summaries, err
+	return summaries, nil
 }
 
 func (a *Aggregation) controlWord(offset int) *atomic.Uint64 {

@@ -4,6 +4,7 @@
 package aggmap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,11 +27,12 @@ var ErrClosed = errors.New("the aggregation is closed")
 // Aggregation is a counter, statistics or a histogram. Each kernel object is
 // made when a probe first needs it.
 type Aggregation struct {
-	layout           aggregate.Layout
-	name             string
-	maxEntries       uint32
-	signed, unsigned bool // the amounts that have been compiled
-	closed           bool
+	layout            aggregate.Layout
+	name              string
+	maxEntries        uint32
+	signed, unsigned  bool // the amounts that have been compiled
+	manyKeys, sampled bool
+	closed            bool
 
 	control *bpfmap.Global
 	shared  []byte // control's value, mapped
@@ -54,6 +56,10 @@ func (a *Aggregation) Layout() aggregate.Layout { return a.layout }
 
 // MaxEntries is the capacity in keys, or 0 while it awaits the key's type.
 func (a *Aggregation) MaxEntries() uint32 { return a.maxEntries }
+
+// ExpectStacks raises the default capacity, for keys as varied as stacks. If they are
+// sampled, they come slowly enough for the kernel to allocate each one as it comes.
+func (a *Aggregation) ExpectStacks(sampled bool) { a.manyKeys, a.sampled = true, sampled }
 
 // NoteAmount records the type of an amount that a probe adds to a counter,
 // which reads as signed unless all of them were unsigned. Call Control first.
@@ -143,8 +149,11 @@ func (a *Aggregation) Keyed(key btf.Type) (halves [2]*bpfmap.Map, err error) {
 	if err != nil {
 		return halves, err
 	}
+	if a.sampled {
+		spec.Flags, spec.MaxEntries = unix.BPF_F_NO_PREALLOC, cmp.Or(a.maxEntries, uint32(max(1<<17, samplesOfOneCPU*len(possible))))
+	}
 	if spec.MaxEntries == 0 {
-		spec.MaxEntries = defaultEntries(keySize, a.layout.CellSize(), len(possible))
+		spec.MaxEntries = defaultEntries(keySize, a.layout.CellSize(), len(possible), a.manyKeys)
 	}
 	for i := range halves {
 		if halves[i], err = bpfmap.New(spec); err != nil {
@@ -156,8 +165,11 @@ func (a *Aggregation) Keyed(key btf.Type) (halves [2]*bpfmap.Map, err error) {
 	return halves, nil
 }
 
+// samplesOfOneCPU is what a profile takes in a minute at the usual rate.
+const samplesOfOneCPU = 99 * 60
+
 // defaultEntries keeps creation to milliseconds: all cells are allocated then.
-func defaultEntries(keySize, cellSize, possibleCPUs int) uint32 {
+func defaultEntries(keySize, cellSize, possibleCPUs int, manyKeys bool) uint32 {
 	const (
 		keyBytes     = 8 << 20
 		bytesEachCPU = 4 << 20
@@ -165,7 +177,11 @@ func defaultEntries(keySize, cellSize, possibleCPUs int) uint32 {
 		fewest       = 64
 	)
 	cellBytes := min(bytesEachCPU, bytesAllCPUs/possibleCPUs)
-	n := min(bpfmap.DefaultEntries, cellBytes/(2*cellSize), keyBytes/(2*max(keySize, 1)))
+	n := min(bpfmap.DefaultEntries, keyBytes/(2*max(keySize, 1)))
+	if manyKeys {
+		n = min(max(1<<16, samplesOfOneCPU*possibleCPUs), 4*keyBytes/(2*keySize))
+	}
+	n = min(n, cellBytes/(2*cellSize))
 	return uint32(max(n&^(fewest-1), fewest))
 }
 

@@ -158,18 +158,27 @@ func (h *History) image(pid int, at Time) (image Image, whole bool) {
 	return image, whole
 }
 
-// Find returns the mapping that holds an address. It fails if different code
-// has been there, as after dlclose and dlopen.
-func (i Image) Find(address uint64) (found Mapping, ok bool) {
+// Then is the image without what was mapped after the time that it was asked for.
+func (i Image) Then() Image { return Image{before: i.before} }
+
+// Mappings lists what had been mapped by that time, oldest first.
+func (i Image) Mappings() []Mapping { return i.before }
+
+// Find returns the mapping that holds an address, of the file with an inode unless that
+// is 0. It fails if different code may have been there, as after dlclose and dlopen.
+func (i Image) Find(address, inode uint64) (found Mapping, ok bool) {
+	holds := func(m Mapping) bool {
+		return m.Start <= address && address < m.End && (inode == 0 || m.Inode == inode)
+	}
 	for _, m := range slices.Backward(i.before) {
-		if m.Start <= address && address < m.End {
+		if holds(m) {
 			found, ok = m, true
 			break
 		}
 	}
 	for _, m := range i.after {
 		switch {
-		case address < m.Start || m.End <= address:
+		case !holds(m):
 		case !ok:
 			found, ok = m, true
 		case !m.sameCode(found):

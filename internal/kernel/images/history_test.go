@@ -38,7 +38,7 @@ func TestEachTimeFindsItsOwnImage(t *testing.T) {
 		705: "",
 	} {
 		got := ""
-		if m, ok := h.Image(child, at).Find(0x1800); ok {
+		if m, ok := h.Image(child, at).Find(0x1800, 0); ok {
 			got = m.Path
 		}
 		if got != want {
@@ -53,9 +53,9 @@ func TestPruningForgetsOnlyWhatHasEnded(t *testing.T) {
 	*h.process(child) = process{births: []birth{{at: 10}}, mappings: []Mapping{mapped("dead", 11)}}
 	*h.process(os.Getpid()) = process{births: []birth{{at: 10}, {at: 20}}, mappings: []Mapping{mapped("earlier", 11), mapped("live", 21)}}
 	h.prune()
-	_, dead := h.Image(child, 15).Find(0x1800)
-	_, earlier := h.Image(os.Getpid(), 15).Find(0x1800)
-	if live, ok := h.Image(os.Getpid(), 25).Find(0x1800); dead || earlier || !ok || live.Path != "live" {
+	_, dead := h.Image(child, 15).Find(0x1800, 0)
+	_, earlier := h.Image(os.Getpid(), 15).Find(0x1800, 0)
+	if live, ok := h.Image(os.Getpid(), 25).Find(0x1800, 0); dead || earlier || !ok || live.Path != "live" {
 		t.Errorf("dead %v, earlier %v, live %v", dead, earlier, ok)
 	}
 }

@@ -60,6 +60,7 @@ type transport interface {
 
 // Stream is a queue of records. One goroutine uses it.
 type Stream struct {
+	reads     uint64
 	options   Options
 	events    *bpfmap.Map
 	failures  *bpfmap.Global
@@ -188,6 +189,7 @@ func (s *Stream) Read(visit func(record []byte) error) error {
 	for s.transport.begin(); !s.closed; {
 		record, err := s.transport.next()
 		if record == nil {
+			s.reads++
 			return err
 		}
 		if err := visit(record); err != nil {
@@ -196,6 +198,9 @@ func (s *Stream) Read(visit func(record []byte) error) error {
 	}
 	return nil
 }
+
+// Reads counts the calls of Read that reached their end.
+func (s *Stream) Reads() uint64 { return s.reads }
 
 // Empty reports whether a Read now would find nothing.
 func (s *Stream) Empty() bool { return s.closed || s.transport.empty() }

@@ -185,16 +185,7 @@ func goText(symbols []elf.Symbol) (start, end uint64) {
 
 // addGoFunctions reads the table that Go keeps even in a stripped program.
 func (f *File) addGoFunctions(binary *objfile.File) {
-	section := cmp.Or(binary.Section(".gopclntab"), binary.Section(".data.rel.ro.gopclntab"))
-	text := binary.Section(".text")
-	if section == nil || text == nil {
-		return
-	}
-	data, err := section.Data()
-	if err != nil {
-		return
-	}
-	start, ok := goTextStart(binary, section.Addr, data)
+	data, start, ok := GoTable(binary)
 	if !ok {
 		return
 	}

@@ -2,11 +2,26 @@ package elfsym
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
+
+// GoTable returns Go's function table, and the address that it counts from.
+func GoTable(file *objfile.File) (table []byte, start uint64, ok bool) {
+	section := cmp.Or(file.Section(".gopclntab"), file.Section(".data.rel.ro.gopclntab"))
+	if section == nil || file.Section(".text") == nil {
+		return nil, 0, false
+	}
+	table, err := section.Data()
+	if err != nil {
+		return nil, 0, false
+	}
+	start, ok = goTextStart(file, section.Addr, table)
+	return table, start, ok
+}
 
 // goTextStart finds the address that Go's function table counts from, which is
 // not the start of .text where C code was linked in. The runtime's module

@@ -30,10 +30,7 @@ type slot struct {
 func readImports(file *objfile.File) (*imports, error) {
 	m := &imports{slots: map[uint64]slot{}}
 	m.needed, _ = file.ImportedLibraries()
-	for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
-		lists, _ := file.DynString(tag)
-		m.folders = append(m.folders, filepath.SplitList(strings.Join(lists, ":"))...)
-	}
+	m.folders = file.LibraryFolders()
 	var relocations []*elf.Section
 	for _, section := range file.Sections {
 		switch {
@@ -143,10 +140,8 @@ func (f *File) lookUp(s slot, open Opener) target {
 }
 
 func (f *File) library(name string, open Opener) *File {
-	path, _ := filepath.EvalSymlinks(f.Path)
-	origin := strings.NewReplacer("$ORIGIN", filepath.Dir(path), "${ORIGIN}", filepath.Dir(path))
 	for _, folder := range f.imports.folders {
-		if library, err := open(origin.Replace(folder) + "/" + name); err == nil {
+		if library, err := open(folder + "/" + name); err == nil {
 			return library
 		}
 	}

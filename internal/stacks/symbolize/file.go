@@ -2,24 +2,15 @@ package symbolize
 
 import (
 	"cmp"
-	"fmt"
-	"os"
 	"slices"
 	"sort"
 	"strings"
 	"sync"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
-	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
-	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
-
-const vdso = "[vdso]"
 
 // table is a file's functions in order of their place in it. A nil table has none.
 type table struct {
@@ -27,24 +18,13 @@ type table struct {
 	readable  map[int]string
 }
 
-type fileVersion struct {
-	device   [2]uint32
-	inode    uint64
-	modified unix.StatxTimestamp
-}
-
 type openedMapping struct {
 	file *images.File
 	seen images.Time
 }
 
-func pathOf(m images.Mapping) string { return strings.TrimSuffix(m.Path, " (deleted)") }
-
 func (s *Symbolizer) tableOf(pid int, m images.Mapping) *table {
-	if m.Path == vdso {
-		if m.Start>>32 == 0 { // a 32-bit process has another
-			return nil
-		}
+	if m.IsVDSO() {
 		return ownVDSO()
 	}
 	const mostRemembered = 1 << 16
@@ -60,34 +40,15 @@ func (s *Symbolizer) tableOf(pid int, m images.Mapping) *table {
 	return found
 }
 
-// open reads the very file that was mapped. Its path may lead to another by
-// now, or only in the process's own mount namespace.
 func (s *Symbolizer) open(pid int, m images.Mapping) *table {
-	paths := []string{pathOf(m)}
-	if process, err := pidns.Find(pid); err == nil {
-		paths = append(paths, process.Dir+"/root"+pathOf(m), fmt.Sprintf("%s/map_files/%x-%x", process.Dir, m.Start, m.End), process.Dir+"/exe")
+	path, version, ok := m.Locate(pid)
+	if !ok {
+		return nil
 	}
-	// Devices are not compared: on overlayfs and btrfs, stat gives other numbers than a mapping has.
-	for _, path := range paths {
-		var stat unix.Statx_t
-		err := unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat)
-		if err != nil || stat.Ino != m.Inode || since(m.Seen, stat.Mtime) || since(m.Seen, stat.Btime) {
-			continue
-		}
-		version := fileVersion{[2]uint32{stat.Dev_major, stat.Dev_minor}, stat.Ino, stat.Mtime}
-		if _, read := s.tables[version]; !read {
-			s.tables[version] = readTable(path)
-		}
-		return s.tables[version]
+	if _, read := s.tables[version]; !read {
+		s.tables[version] = readTable(path)
 	}
-	return nil
-}
-
-// since reports whether a file's time lies between then and now. A time in the
-// future comes from another machine's clock, and says nothing.
-func since(then images.Time, stamp unix.StatxTimestamp) bool {
-	t := time.Unix(stamp.Sec, int64(stamp.Nsec))
-	return t.After(then.Wall()) && !t.After(time.Now())
+	return s.tables[version]
 }
 
 func readTable(path string) *table {
@@ -139,23 +100,7 @@ func ownVDSO() *table {
 }
 
 var readVDSO = sync.OnceValue(func() *table {
-	var start, end int64
-	mappings, _ := procmaps.Read("/proc/self")
-	for _, m := range mappings {
-		if m.Path == vdso {
-			start, end = int64(m.Start), int64(m.End)
-		}
-	}
-	memory, err := os.Open("/proc/self/mem")
-	if err != nil {
-		return nil
-	}
-	defer memory.Close()
-	image := make([]byte, end-start)
-	if _, err := memory.ReadAt(image, start); err != nil {
-		return nil
-	}
-	library, err := objfile.Parse(image)
+	library, err := objfile.Parse(images.VDSO())
 	if err != nil {
 		return nil
 	}

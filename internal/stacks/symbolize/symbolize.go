@@ -19,7 +19,12 @@ type Frame struct {
 	// Offset counts from the function, or without one from the start of the file.
 	Offset uint64
 	Kernel bool
+	// Broken is the reason in the mark that ends a broken stack, which is no code.
+	Broken string
 }
+
+// Mark is the frame that ends a broken stack.
+func Mark(reason string) Frame { return Frame{Function: "[broken: " + reason + "]", Broken: reason} }
 
 // Name is the function, or else the most lasting form of the address.
 func (f Frame) Name() string {
@@ -35,7 +40,7 @@ func (f Frame) Name() string {
 // String adds the offset and the module to the name.
 func (f Frame) String() string {
 	switch {
-	case f.Function == "":
+	case f.Function == "", f.Broken != "":
 		return f.Name()
 	case f.Module == "":
 		return fmt.Sprintf("%s+%#x", f.Function, f.Offset)
@@ -46,14 +51,14 @@ func (f Frame) String() string {
 // Symbolizer keeps the symbol tables that it has read.
 type Symbolizer struct {
 	history *images.History
-	tables  map[fileVersion]*table
+	tables  map[images.Version]*table
 	opened  map[openedMapping]*table
 	kernel  kernelCode
 }
 
 // New returns a symbolizer for the code that history knows.
 func New(history *images.History) *Symbolizer {
-	return &Symbolizer{history: history, tables: map[fileVersion]*table{}, opened: map[openedMapping]*table{}}
+	return &Symbolizer{history: history, tables: map[images.Version]*table{}, opened: map[openedMapping]*table{}}
 }
 
 // callSite is the address to look up for frame i. A return address lies past
@@ -65,24 +70,36 @@ func callSite(addresses []uint64, i int) uint64 {
 	return addresses[i] - 1
 }
 
+// Site is a frame of a user stack, before it has a name.
+type Site struct {
+	Address uint64
+	// Interrupted is false for a return address.
+	Interrupted bool
+	// Inode is that of the file that held the code, or 0 if it is not known.
+	Inode uint64
+}
+
 // User names a stack of the image that process pid ran at a time.
-func (s *Symbolizer) User(pid int, at images.Time, addresses []uint64) []Frame {
+func (s *Symbolizer) User(pid int, at images.Time, sites []Site) []Frame {
 	var image images.Image
 	if pid != 0 && at != 0 {
 		image = s.history.Image(pid, at)
 	}
-	frames := make([]Frame, len(addresses))
-	for i, address := range addresses {
-		frames[i].Address = address
-		site := callSite(addresses, i)
-		mapping, ok := image.Find(site)
-		if !ok || mapping.Inode == 0 && mapping.Path != vdso {
+	frames := make([]Frame, len(sites))
+	for i, site := range sites {
+		frames[i].Address = site.Address
+		instruction := site.Address
+		if !site.Interrupted {
+			instruction--
+		}
+		mapping, ok := image.Find(instruction, site.Inode)
+		if !ok || mapping.Inode == 0 && !mapping.IsVDSO() {
 			continue
 		}
 		base := mapping.Start - mapping.Offset
-		frames[i].Module, frames[i].Offset = pathOf(mapping), address-base
-		if name, start, ok := s.tableOf(pid, mapping).find(site - base); ok {
-			frames[i].Function, frames[i].Offset = name, address-base-start
+		frames[i].Module, frames[i].Offset = mapping.Name(), site.Address-base
+		if name, start, ok := s.tableOf(pid, mapping).find(instruction - base); ok {
+			frames[i].Function, frames[i].Offset = name, site.Address-base-start
 		}
 	}
 	return frames

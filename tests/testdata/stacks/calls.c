@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// libc keeps no frame pointer, so this one's frame may be missing.
 static void mark(int tag) { getsid(tag); }
 
 void FIRST(void) { mark(1); }

@@ -1,5 +1,7 @@
 """Checks the names of user stacks, each after its process has ended. It runs where build.sh did."""
 
+load("whole.star", "check_whole_stacks")
+
 early = spawn(["./old", "calls", "exec", "./new", "calls"])  # before anything is followed
 group = cgroup.create("bpfsh-stacks-%d" % os.pid)
 seen = maps.counter()
@@ -55,8 +57,7 @@ def check_a_process_from_before_the_probe():
 def check_a_library_in_the_place_of_another():
     found = stacks("./pie", "borrow", "./red.so", "borrow", "./tan.so")
     names = [name for _, stack in found for name in stack.symbols if name in ("red", "tan")]
-    shared = len(set([stack.addresses[2] for _, stack in found])) == 1
-    assert.eq(sorted(names), [] if shared else ["red", "tan"])
+    assert.eq(sorted(names), ["red", "tan"])
 
 def check_a_replaced_file():
     run(["cp", "old", "replaced"])
@@ -87,4 +88,6 @@ if os.getenv("BPFSH_GUEST"):
 else:  # a guest's files carry the host's clock
     check_a_replaced_file()
 assert.eq(link.errors, {})
-print("named")
+link.detach()
+check_whole_stacks()
+print("whole and named")
