@@ -84,9 +84,8 @@ func (s *Session) CompileHelpers(script compile.Script, kernel compile.Kernel) e
 	return s.unwinder.CompileHelpers(script, kernel)
 }
 
-// A probe on many processes waits this long for their tables before it starts. Samples
-// come slowly enough for each to wait for its own.
-const patience, samplerPatience = 3 * time.Second, 50 * time.Millisecond
+// patience is how long a probe on many processes waits for their tables before it starts.
+const patience = 3 * time.Second
 
 // Adopt learns the processes that a probe is about to be attached to, before they
 // can end, and loads their unwind tables.
@@ -97,9 +96,6 @@ func Adopt(ctx context.Context, state *script.State, process *pidns.Process, gro
 	}
 	var pids []int
 	wait := patience
-	if sampled {
-		wait = samplerPatience
-	}
 	switch {
 	case process != nil:
 		pids, wait = []int{process.PID}, 0
@@ -109,8 +105,10 @@ func Adopt(ctx context.Context, state *script.State, process *pidns.Process, gro
 		pids = images.Running()
 	}
 	s.history.Adopt(pids)
-	slices.Reverse(pids) // the script's own children are among the newest
-	s.unwinder.Prepare(ctx, pids, wait)
+	// Samples come slowly enough for each to wait for the tables that it needs.
+	if !sampled {
+		s.unwinder.Prepare(ctx, pids, wait)
+	}
 }
 
 // AdoptSelf is Adopt for a program that bpfsh itself is about to run.

@@ -2,6 +2,7 @@ package cfi
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
@@ -40,6 +41,8 @@ func (b *builder) addDebugFrame() {
 }
 
 func (s *section) addAll() {
+	const bytesForEachRow = 6 // as is usual
+	s.rows = slices.Grow(s.rows, len(s.data)/bytesForEachRow)
 	s.common = map[uint64]*cie{}
 	for offset := 0; offset+4 <= len(s.data); {
 		c, parent, isFDE := s.entry(uint64(offset))

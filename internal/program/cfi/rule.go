@@ -1,7 +1,7 @@
 package cfi
 
 // Kind says how a frame leads to its caller.
-type Kind uint8
+type Kind uint16
 
 // The kinds of rule.
 const (
@@ -49,7 +49,6 @@ type Rule struct {
 	Kind          Kind
 	Base          uint8
 	Indirect      bool
-	_             uint8
 	Offset, Extra int32
 	PC, FP, Spare Place
 }

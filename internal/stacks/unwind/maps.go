@@ -17,8 +17,8 @@ import (
 
 // The capacities of the maps.
 const (
-	mostNodes         = 1 << 18 // 1 KiB each, allocated as they come
-	mostRules         = 1 << 16
+	mostNodes         = 1 << 17 // 1 KiB each, allocated as they come
+	mostRules         = 1 << 15
 	cachedRules       = 1 << 15
 	mostPostponed     = 4096
 	mostSavedBlocks   = 8192
