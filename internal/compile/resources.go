@@ -53,6 +53,8 @@ type Cells struct {
 type Stream interface {
 	assemble.Map
 	IsRing() bool
+	// Recorder is nil unless the stream overwrites.
+	Recorder() *Recorder
 	// WakeThreshold is how many waiting bytes are worth waking the reader for.
 	WakeThreshold() int
 	// Lost is an array whose first word counts the records that did not fit.
@@ -62,6 +64,16 @@ type Stream interface {
 	// Record is nil until it is defined.
 	Record() btf.Type
 	Define(btf.Type)
+}
+
+// Recorder is the two halves of a stream that overwrites.
+type Recorder struct {
+	// Half's first word says which of Arrays to write to.
+	Half   assemble.Map
+	Arrays [2]assemble.Map
+	// Sent has, every Stride bytes, a CPU's count of records for each half.
+	Sent         assemble.Map
+	CPUs, Stride int
 }
 
 // Variable is the one slot of an array.

@@ -4,6 +4,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
@@ -64,13 +65,40 @@ func (op *sendOp) generate(g *generator) {
 // microseconds and the reader also polls, so only the record that takes the
 // ring past its threshold asks for one.
 func (g *generator) send(s Stream, record ir.Operand, size int) ir.Operand {
-	m, n := ir.MapRef(s), ir.Imm(int64(size))
 	if !s.IsRing() {
-		return g.Call(asm.FnPerfEventOutput, g.Context(), m, ir.Imm(currentCPU), record, n)
+		return g.sendStamped(s, record, size)
 	}
+	m, n := ir.MapRef(s), ir.Imm(int64(size))
 	// Several records wide, as other CPUs may write between the query and this one.
 	const header, window = 8, 4
 	past := g.op(asm.Sub, g.Call(asm.FnRingbufQuery, m, ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))
 	wake := g.pick(past, asm.JLT, ir.Imm(window*int64(wholeWords(size)+header)), ir.Imm(ringForceWakeUp), ir.Imm(ringNoWakeUp))
 	return g.Call(asm.FnRingbufOutput, m, record, n, wake)
+}
+
+// sendStamped puts the time before the record, for the reader to merge the CPUs' buffers by.
+func (g *generator) sendStamped(s Stream, record ir.Operand, size int) ir.Operand {
+	const stampSize = 8
+	stamped := newBuffer(stampSize + size)
+	g.copy(stamped.Plus(stampSize), record, size)
+	g.Store(stamped, stampSize, g.Call(asm.FnKtimeGetNs))
+	output := func(array assemble.Map) ir.Operand {
+		return g.Call(asm.FnPerfEventOutput, g.Context(), ir.MapRef(array), ir.Imm(currentCPU), stamped, ir.Imm(int64(stampSize+size)))
+	}
+	recorder := s.Recorder()
+	if recorder == nil {
+		return output(s)
+	}
+	status := g.NewReg()
+	outputTo := func(half int) func() {
+		return func() {
+			g.Set(status, output(recorder.Arrays[half]))
+			g.Unless(status, asm.JNE, ir.Imm(0), func() {
+				cpu := g.Clamp(g.Call(asm.FnGetSmpProcessorId), recorder.CPUs-1)
+				g.increment(g.Element(ir.MapValue(recorder.Sent), cpu, recorder.Stride).Plus(int64(8 * half)))
+			})
+		}
+	}
+	g.either(g.Load(ir.MapValue(recorder.Half), 8), asm.JEq, ir.Imm(0), outputTo(0), outputTo(1))
+	return status
 }

@@ -125,6 +125,14 @@ type probeStream struct{ *stream.Stream }
 
 func (s probeStream) IsRing() bool { return s.Kind() == stream.RingBuf }
 
+func (s probeStream) Recorder() *compile.Recorder {
+	r := s.Recording()
+	if r == nil {
+		return nil
+	}
+	return &compile.Recorder{Half: r.Half, Arrays: [2]assemble.Map{r.Arrays[0], r.Arrays[1]}, Sent: r.Sent, CPUs: r.CPUs, Stride: r.Stride}
+}
+
 func (s probeStream) Lost() (assemble.Map, error) { return s.Failures() }
 
 // CgroupVersion implements compile.Script.

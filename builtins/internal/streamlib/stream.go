@@ -31,7 +31,7 @@ program(lambda ctx: events.emit(n = ctx.arg0), "rawtracepoint").run(args = [7])
 
 var streamClass = api.NewClass[*streamValue](api.Doc{
 	Signature: "stream",
-	Text:      "A queue of records from probes to the script. Those delivered plus those lost are those produced.",
+	Text:      "A queue of records from probes to the script. Those delivered, lost and overwritten are those produced.",
 	Example:   streamExample + "print(events.read(), events.lost)",
 })
 
@@ -39,10 +39,11 @@ var streamClass = api.NewClass[*streamValue](api.Doc{
 func Declare(globals *api.Module) {
 	globals.AddClasses(streamClass.Kind)
 	modules.Maps.Func(api.Doc{
-		Signature: "stream(type=None, size=None, kind=None, name=None)",
+		Signature: "stream(type=None, size=None, kind=None, name=None, overwrite=False)",
 		Text: "A queue of events. Without `type`, the first `emit` gives the records theirs, and otherwise they are bytes. " +
 			"`kind` is \"ringbuf\" (the default where the kernel has it; 4 MiB) or \"perf\" (512 KiB for each CPU). " +
-			"`size` is in bytes, and is rounded up to a power of two of at least a page.",
+			"`size` is in bytes, and is rounded up to a power of two of at least a page. " +
+			"With `overwrite` it is a flight recorder, which keeps the newest records until `read` asks for them (\"perf\"; 256 KiB for each CPU).",
 		Example: streamExample + "print(events.read())",
 	}, newStream)
 	streamClass.Method(api.Doc{
@@ -68,9 +69,14 @@ func Declare(globals *api.Module) {
 		if !callable && fn != starlark.None {
 			return nil, fmt.Errorf("got %s, want a function or None", fn.Type())
 		}
+		if s.closed {
+			return nil, stream.ErrClosed
+		}
+		if callable && s.Stream.Recording() != nil {
+			return nil, errors.New("a stream that overwrites has no callback; call its read() when you want its records")
+		}
 		s.callback = callback
-		_, err := s.Stream.Handle()
-		return nil, err
+		return nil, nil
 	})
 	streamClass.Method(api.Doc{
 		Signature: "emit(**fields)",
@@ -106,6 +112,14 @@ func Declare(globals *api.Module) {
 		}
 		return s.Losses.Look(lost, err)
 	})
+	streamClass.Attr(api.Doc{
+		Signature: "overwritten",
+		Text:      "How many records have given way to newer ones, in a stream made with `overwrite`.",
+		Example:   "print(maps.stream(overwrite = True).overwritten)",
+	}, func(s *streamValue) (starlark.Value, error) {
+		overwritten, err := s.Stream.Overwritten()
+		return starlark.MakeUint64(overwritten), err
+	})
 	streamClass.Attr(api.Doc{Signature: "kind", Text: `"ringbuf" or "perf".`, Example: "print(maps.stream().kind)"},
 		func(s *streamValue) (starlark.Value, error) { return starlark.String(s.Stream.Kind()), nil })
 	streamClass.Attr(api.Doc{Signature: "name", Text: "The name that the stream was given.", Example: `print(maps.stream(name = "opens").name)`},
@@ -136,7 +150,6 @@ type Queue struct {
 	refused  uint64 // records that left the kernel and never reached the script
 	closed   bool
 	busy     bool // its callback is running
-	hotplug  *tracer.LossWatch
 }
 
 var (
@@ -149,7 +162,8 @@ func newStream(call *api.Call) (_ starlark.Value, err error) {
 	var record *btflib.Type
 	var size unpack.Capacity
 	var kind, name string
-	if err := call.Unpack(&record, &size, &kind, &name); err != nil {
+	var overwrite bool
+	if err := call.Unpack(&record, &size, &kind, &name, &overwrite); err != nil {
 		return nil, err
 	}
 	s := &streamValue{Queue: &Queue{state: call.State, name: name, madeAt: images.Now(), Losses: losses.Of(call, "stream", name)}}
@@ -159,11 +173,11 @@ func newStream(call *api.Call) (_ starlark.Value, err error) {
 			return nil, err
 		}
 	}
-	options := stream.Options{Kind: stream.Kind(kind), Size: int(size), Name: name, Record: record.BTF(), Wake: call.Wake}
+	options := stream.Options{Kind: stream.Kind(kind), Size: int(size), Name: name, Record: record.BTF(), Overwrite: overwrite, Wake: call.Wake}
 	if s.Stream, err = stream.New(options); err != nil {
 		return nil, err
 	}
-	s.begin(call)
+	script.OwnWhileHeld(call.State, s.Queue, s)
 	return s, nil
 }
 
@@ -175,15 +189,8 @@ func StreamOver(call *api.Call, m *bpfmap.Map, owner starlark.Value, record btf.
 	if s.Stream, err = stream.Over(m, options); err != nil {
 		return nil, err
 	}
-	s.begin(call)
-	return s, nil
-}
-
-func (s *streamValue) begin(call *api.Call) {
 	script.OwnWhileHeld(call.State, s.Queue, s)
-	if s.Stream.Kind() == stream.Perf {
-		s.hotplug = tracer.WatchHotplug(call, nil, "this perf stream loses every record")
-	}
+	return s, nil
 }
 
 // Resource implements script.Handle.
@@ -307,15 +314,14 @@ func (s *Queue) UnseenLosses() []string {
 	if lost, _ := s.Lost(); lost > s.Losses.Count {
 		losses = append(losses, fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.Losses.What, lost))
 	}
-	if s.Stream.MayHaveLostUncounted() {
-		losses = append(losses, s.Losses.What+` was full, and the kernel does not count what assembly or an object then drops; raise its size, or use the "perf" kind`)
+	if how := s.Stream.UncountedLoss(); how != "" {
+		losses = append(losses, s.Losses.What+" "+how)
 	}
 	return losses
 }
 
 func (s *Queue) Close() error {
 	s.closed = true
-	s.hotplug.End()
 	return s.Stream.Close()
 }
 

@@ -6,12 +6,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/cilium/ebpf"
-
 	"github.com/bpfsh/bpfsh/internal/aggregate"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
 
 // Entry is what one key holds over all CPUs. The unkeyed cell has a nil Key.
@@ -167,21 +164,11 @@ func (a *Aggregation) Drain() ([]Entry, error) {
 	return entries, err
 }
 
-// flip sends probes to the other half, and returns once none can still be
-// writing to the old one: the kernel waits for running programs whenever a map
-// of maps is updated.
+// flip sends probes to the other half, and returns once none can still be writing to the old one.
 func (a *Aggregation) flip() error {
-	inner, err := a.control.Template()
-	if err != nil {
-		return err
-	}
-	barrier, err := ebpf.NewMap(&ebpf.MapSpec{Name: "drain", Type: ebpf.ArrayOfMaps, KeySize: 4, MaxEntries: 1, InnerMap: inner})
-	if err != nil {
-		return errno.Explain(err, "prepare to wait for running probes")
-	}
-	defer barrier.Close()
-	a.epoch ^= 1
-	a.controlWord(aggregate.EpochOffset).Store(a.epoch)
-	control, _ := a.control.Handle()
-	return errno.Explain(barrier.Put(uint32(0), control), "wait for running probes")
+	return bpfmap.Redirect(func() error {
+		a.epoch ^= 1
+		a.controlWord(aggregate.EpochOffset).Store(a.epoch)
+		return nil
+	})
 }

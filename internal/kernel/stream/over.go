@@ -36,12 +36,12 @@ func Over(existing *bpfmap.Map, o Options) (*Stream, error) {
 	if handle, err = handle.Clone(); err != nil {
 		return nil, errno.Explain(err, "read the map as a stream")
 	}
-	s := &Stream{options: o, foreign: true}
-	if s.events, err = bpfmap.Adopt(handle); err != nil {
+	events, err := bpfmap.Adopt(handle)
+	if err != nil {
 		return nil, err
 	}
-	if s.transport, err = open(s); err != nil {
-		s.events.Close()
+	s := &Stream{options: o, foreign: true}
+	if s.transport, err = open(events, o); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -1,173 +1,155 @@
 package stream
 
 import (
-	"container/heap"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"os"
-	"slices"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/kernel/errno"
-	"github.com/bpfsh/bpfsh/internal/kernel/perfring"
 )
 
-// perfBuffers reads one buffer for each online CPU, merged by time. The
-// library's perf.Reader is not used: it puts buffers in the wrong slots when a
-// CPU is offline, and learns of a loss only from a later record.
-type perfBuffers struct {
-	all     []*perfBuffer
-	pending byTime // those with a record left in this pass
-	record  []byte
+// perfQueue merges perf buffers by time. Compiled probes and hand-written code
+// each have a lane, as their records differ. A lane is open only while it has a use.
+type perfQueue struct {
+	follower
+	options           Options
+	stamped, timed    *lane
+	stampedIsInUse    bool
+	arrived           batch // what has left the kernel and is not yet in ready
+	missedHandWritten bool  // a CPU was without a timed buffer for a moment
+
+	// Only the reading goroutine uses these.
+	ready  batch
+	behind bool // this pass has yet to fetch
+	failed error
 }
 
-type perfBuffer struct {
-	fd     int
-	file   *os.File
-	ring   *perfring.Ring
-	sample perfring.Record // the oldest of this pass
-	time   uint64          // of that sample
-}
-
-// Byte offsets in a sample.
-const (
-	sampleTime = 8
-	sampleSize = 16
-	sampleData = 20
-)
-
-func openPerf(s *Stream) (transport, error) {
-	online, err := cpus.Online()
+// openPerf takes over existing, which may be nil.
+func openPerf(existing *bpfmap.Map, o Options) (transport, error) {
+	p := &perfQueue{options: o}
+	err := p.follow(func() (err error) {
+		if existing != nil {
+			p.timed, err = newLane(existing, o, openTimed)
+		} else {
+			p.stamped, err = newLane(nil, o, openStamped)
+		}
+		return err
+	}, p.renewLanes)
 	if err != nil {
-		return nil, err
-	}
-	p := &perfBuffers{record: []byte{}}
-	for _, cpu := range online {
-		b, err := openPerfBuffer(cpu, s)
-		if err == nil {
-			p.all = append(p.all, b)
-			err = s.events.Update(bpfmap.Slot(uint32(cpu)), bpfmap.Slot(uint32(b.fd)))
-		}
-		if err != nil {
-			_ = p.close()
-			return nil, errno.Explain(err, fmt.Sprintf("make a perf buffer of %d bytes on CPU %d", s.Size(), cpu))
-		}
+		return nil, errors.Join(err, existing.Close(), p.close())
 	}
 	return p, nil
 }
 
-func openPerfBuffer(cpu int, s *Stream) (*perfBuffer, error) {
-	attr := unix.PerfEventAttr{
-		Type:        unix.PERF_TYPE_SOFTWARE,
-		Config:      unix.PERF_COUNT_SW_BPF_OUTPUT,
-		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
-		Sample_type: unix.PERF_SAMPLE_TIME | unix.PERF_SAMPLE_RAW,
-		Read_format: unix.PERF_FORMAT_LOST,
-		Bits:        unix.PerfBitWatermark | unix.PerfBitUseClockID,
-		Clockid:     unix.CLOCK_MONOTONIC,
-		Wakeup:      uint32(s.WakeThreshold()),
+func (p *perfQueue) lanes() (open []*lane) {
+	for _, l := range []*lane{p.stamped, p.timed} {
+		if l != nil {
+			open = append(open, l)
+		}
 	}
-	fd, err := unix.PerfEventOpen(&attr, -1, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if errors.Is(err, unix.EINVAL) { // PERF_FORMAT_LOST is the newest thing asked for
-		return nil, fault.Unsupportedf("this kernel does not count what a perf buffer drops, which came with Linux 6.0; %s", errno.TryAnotherKernel)
+	return open
+}
+
+func (p *perfQueue) keep(_ int, time uint64, record []byte) { p.arrived.add(time, record) }
+
+func (p *perfQueue) renewLanes() (err error) {
+	p.missedHandWritten = p.timed != nil
+	for _, l := range p.lanes() {
+		err = errors.Join(err, l.renew(p.keep))
+	}
+	return err
+}
+
+func (p *perfQueue) forProbes() (_ *bpfmap.Map, err error) {
+	p.Lock()
+	defer p.Unlock()
+	if p.stamped == nil {
+		if p.stamped, err = newLane(nil, p.options, openStamped); err != nil {
+			return nil, err
+		}
+	}
+	p.stampedIsInUse = true
+	return p.stamped.array, nil
+}
+
+func (p *perfQueue) forHandWritten() (_ *bpfmap.Map, err error) {
+	p.Lock()
+	defer p.Unlock()
+	if !p.stampedIsInUse {
+		err, p.stamped = p.stamped.close(), nil
+	}
+	if err == nil && p.timed == nil {
+		p.timed, err = newLane(nil, p.options, openTimed)
 	}
 	if err != nil {
 		return nil, err
 	}
-	ring, err := perfring.Map(fd, s.Size())
-	if err != nil {
-		unix.Close(fd)
-		if errors.Is(err, unix.EPERM) {
-			err = errors.New("that is more memory than this user may lock; lower size= or raise ulimit -l")
-		}
-		return nil, err
-	}
-	file, err := watch(fd, s.options.Wake)
-	if err != nil {
-		_ = ring.Close()
-		return nil, err
-	}
-	return &perfBuffer{fd: fd, file: file, ring: ring}, nil
+	return p.timed.array, nil
 }
 
-// seek moves to the next sample of this pass, if there is one.
-func (b *perfBuffer) seek() bool {
-	for b.sample = b.ring.Peek(); b.sample != nil; b.sample = b.ring.Peek() {
-		if b.sample.Type() == unix.PERF_RECORD_SAMPLE {
-			b.time = b.sample.Uint64(sampleTime)
-			return true
-		}
-		b.ring.Skip()
+// fetch moves what the kernel holds to ready. The next pass reports a failure.
+func (p *perfQueue) fetch() {
+	p.Lock()
+	defer p.Unlock()
+	p.failed = errors.Join(p.failed, p.catchUp())
+	for _, l := range p.lanes() {
+		p.failed = errors.Join(p.failed, l.buffers.drain(p.keep))
 	}
-	return false
-}
-
-func (p *perfBuffers) begin() {
-	for _, b := range p.all {
-		b.ring.Begin()
-	}
-	p.pending = p.pending[:0]
-	for _, b := range p.all {
-		if b.seek() {
-			p.pending = append(p.pending, b)
-		}
-	}
-	heap.Init(&p.pending)
-}
-
-func (p *perfBuffers) next() ([]byte, error) {
-	if len(p.pending) == 0 {
-		return nil, nil
-	}
-	b := p.pending[0]
-	p.record = append(p.record[:0], b.sample[sampleData:][:b.sample.Uint32(sampleSize)]...)
-	b.ring.Skip()
-	if b.seek() {
-		heap.Fix(&p.pending, 0)
+	if p.ready.compact(); p.ready.len() == 0 {
+		p.ready, p.arrived = p.arrived, p.ready
 	} else {
-		heap.Pop(&p.pending)
+		p.ready.takeAll(&p.arrived)
+		p.arrived.compact()
 	}
-	return p.record, nil
+	p.ready.sort()
 }
 
-func (p *perfBuffers) empty() bool {
-	return !slices.ContainsFunc(p.all, func(b *perfBuffer) bool { return !b.ring.Empty() })
-}
-
-func (p *perfBuffers) queued() (count uint64) {
-	for _, b := range p.all {
-		count += b.ring.Count(unix.PERF_RECORD_SAMPLE)
+// begin leaves new records in the kernel while a buffer's worth of old ones is
+// unread, so that passes which end early do not pile them up.
+func (p *perfQueue) begin() {
+	p.ready.compact()
+	if p.behind = len(p.ready.data) >= p.options.Size; !p.behind {
+		p.fetch()
 	}
-	return count
 }
 
-func (p *perfBuffers) dropped() (total uint64) {
-	for _, b := range p.all {
-		var reading [16]byte // the count, then the losses
-		_, _ = unix.Read(b.fd, reading[:])
-		total += binary.NativeEndian.Uint64(reading[8:])
+func (p *perfQueue) next() (_ []byte, err error) {
+	if p.ready.len() == 0 && p.behind {
+		p.begin()
+	}
+	if p.ready.len() > 0 {
+		return p.ready.take(), nil
+	}
+	err, p.failed = p.failed, nil
+	return nil, err
+}
+
+func (p *perfQueue) empty() bool {
+	if p.ready.len() == 0 {
+		p.fetch()
+	}
+	return p.ready.len() == 0
+}
+
+func (p *perfQueue) queued() uint64 {
+	p.fetch()
+	return uint64(p.ready.len())
+}
+
+func (p *perfQueue) dropped() (total uint64) {
+	p.Lock()
+	defer p.Unlock()
+	for _, l := range p.lanes() {
+		total += l.dropped()
 	}
 	return total
 }
 
-func (p *perfBuffers) close() error {
-	var errs []error
-	for _, b := range p.all {
-		errs = append(errs, b.file.Close(), b.ring.Close())
+func (p *perfQueue) uncounted() string {
+	p.Lock()
+	defer p.Unlock()
+	if !p.missedHandWritten {
+		return ""
 	}
-	return errors.Join(errs...)
+	return "had no buffer on a CPU for a moment after it came online, and the kernel does not count what assembly or an object then drops"
 }
 
-type byTime []*perfBuffer
-
-func (h byTime) Len() int           { return len(h) }
-func (h byTime) Less(i, j int) bool { return h[i].time < h[j].time }
-func (h byTime) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byTime) Push(b any)        { *h = append(*h, b.(*perfBuffer)) }
-func (h *byTime) Pop() any          { *h = (*h)[:len(*h)-1]; return nil }
+func (p *perfQueue) close() error { return errors.Join(p.stop(), p.stamped.close(), p.timed.close()) }

@@ -8,8 +8,10 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
 
@@ -18,6 +20,7 @@ import (
 // stream's time; this one reads the producer's at the ends of a pass, and
 // writes the consumer's in steps.
 type ring struct {
+	events                      *bpfmap.Map
 	consumerPage, producerPages []byte
 	data                        []byte // mapped twice over, so that no record wraps
 	size, step, threshold       uint64
@@ -35,15 +38,27 @@ const (
 	busyPatience = 100 * time.Millisecond
 )
 
-func openRing(s *Stream) (transport, error) {
-	handle, err := s.events.Handle()
+// openRing takes over existing, or makes a ring buffer if that is nil.
+func openRing(existing *bpfmap.Map, o Options) (_ transport, err error) {
+	events := existing
+	if existing == nil {
+		if events, err = bpfmap.New(bpfmap.Spec{Type: ebpf.RingBuf, Name: o.Name, MaxEntries: uint32(o.Size)}); err != nil {
+			return nil, err
+		}
+	}
+	defer func() {
+		if err != nil {
+			events.Close()
+		}
+	}()
+	handle, err := events.Handle()
 	if err != nil {
 		return nil, err
 	}
 	page, size := os.Getpagesize(), int(handle.MaxEntries())
-	r := &ring{size: uint64(size), threshold: uint64(s.WakeThreshold()), wake: s.options.Wake, record: []byte{}}
+	r := &ring{events: events, size: uint64(size), threshold: uint64(o.wakeThreshold()), wake: o.Wake, record: []byte{}}
 	// Another reader of an existing ring would repeat what is not released yet.
-	if !s.foreign {
+	if existing == nil {
 		r.step = r.size / releaseSteps
 	}
 	if r.consumerPage, err = unix.Mmap(handle.FD(), 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
@@ -55,11 +70,7 @@ func openRing(s *Stream) (transport, error) {
 	r.data = r.producerPages[page:]
 	r.position = atomic.LoadUint64(positionIn(r.consumerPage))
 	r.released = r.position
-	fd, err := unix.FcntlInt(uintptr(handle.FD()), unix.F_DUPFD_CLOEXEC, 0)
-	if err == nil {
-		r.watched, err = watch(fd, s.options.Wake)
-	}
-	if err != nil {
+	if r.watched, err = watchCopy(handle.FD(), o.Wake); err != nil {
 		return nil, errors.Join(errno.Explain(err, "watch the ring buffer"), r.unmap())
 	}
 	return r, nil
@@ -153,6 +164,17 @@ func (r *ring) wasFull() bool {
 	return max(r.fullest, waiting)+r.largest >= r.size
 }
 
+func (r *ring) uncounted() string {
+	if !r.wasFull() {
+		return ""
+	}
+	return `was full, and the kernel does not count what assembly or an object then drops; raise its size, or use the "perf" kind`
+}
+
+func (r *ring) forProbes() (*bpfmap.Map, error) { return r.events, nil }
+
+func (r *ring) forHandWritten() (*bpfmap.Map, error) { return r.events, nil }
+
 func (r *ring) dropped() uint64 { return 0 }
 
 func (r *ring) unmap() error {
@@ -161,5 +183,5 @@ func (r *ring) unmap() error {
 
 func (r *ring) close() error {
 	r.release()
-	return errors.Join(r.watched.Close(), r.unmap())
+	return errors.Join(r.watched.Close(), r.unmap(), r.events.Close())
 }

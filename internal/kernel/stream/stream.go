@@ -26,9 +26,10 @@ const (
 )
 
 const (
-	defaultRingSize = 4 << 20
-	defaultPerfSize = 512 << 10 // what the kernel lets any user lock for each CPU
-	largestSize     = 1 << 30
+	defaultRingSize     = 4 << 20
+	defaultPerfSize     = 512 << 10           // what the kernel lets any user lock for each CPU
+	defaultRecorderSize = defaultPerfSize / 2 // as it has two halves
+	largestSize         = 1 << 30
 )
 
 // ErrClosed is the error of any use of a closed stream.
@@ -36,16 +37,23 @@ var ErrClosed = errors.New("the stream is closed")
 
 // Options describe a stream. Each may be left out.
 type Options struct {
-	Kind   Kind // RingBuf by default
+	Kind   Kind // RingBuf by default, unless it overwrites
 	Size   int  // in bytes, for each CPU if Perf; rounded up to a power of two pages
 	Name   string
 	Record btf.Type
+	// Overwrite makes a full buffer give up its oldest record, and not the newest.
+	Overwrite bool
 	// Wake is called, from any goroutine, when enough is queued to be worth a Read.
 	Wake func()
 }
 
+func (o Options) wakeThreshold() int { return o.Size / 4 }
+
 // transport is one kernel mechanism.
 type transport interface {
+	// forProbes and forHandWritten give the map that such programs write to.
+	forProbes() (*bpfmap.Map, error)
+	forHandWritten() (*bpfmap.Map, error)
 	// begin starts a pass over the records that are queued now.
 	begin()
 	// next returns the pass's next record, or nil. It is valid until the next call.
@@ -53,8 +61,10 @@ type transport interface {
 	empty() bool
 	// queued counts the records that wait, and leaves them there.
 	queued() uint64
-	// dropped is the number of losses that the kernel itself reports.
+	// dropped is the number of losses that the kernel reports, and no program counts.
 	dropped() uint64
+	// uncounted says how hand-written code may have had others, or is empty.
+	uncounted() string
 	close() error
 }
 
@@ -62,7 +72,6 @@ type transport interface {
 type Stream struct {
 	reads     uint64
 	options   Options
-	events    *bpfmap.Map
 	failures  *bpfmap.Global
 	transport transport
 	foreign   bool // a program that does not count in failures may write to it
@@ -74,28 +83,28 @@ func New(o Options) (*Stream, error) {
 	if o.Size < 0 || o.Size > largestSize {
 		return nil, fmt.Errorf("size is %d, and must be from 1 to %d bytes", o.Size, largestSize)
 	}
-	o.Kind = cmp.Or(o.Kind, RingBuf)
 	o.Name = cmp.Or(o.Name, "stream")
-	spec, open := bpfmap.Spec{Name: o.Name}, openRing
-	switch o.Kind {
-	case RingBuf:
-		o.Size = roundSize(cmp.Or(o.Size, defaultRingSize))
-		spec.Type, spec.MaxEntries = ebpf.RingBuf, uint32(o.Size)
-	case Perf:
+	s := new(Stream)
+	var err error
+	switch {
+	case o.Kind != "" && o.Kind != RingBuf && o.Kind != Perf:
+		err = fmt.Errorf("kind is %q, and must be %q or %q", o.Kind, RingBuf, Perf)
+	case o.Overwrite && o.Kind == RingBuf:
+		err = fmt.Errorf("only the %q kind can overwrite; leave out kind=", Perf)
+	case o.Overwrite:
+		o.Kind, o.Size = Perf, roundSize(cmp.Or(o.Size, defaultRecorderSize))
+		s.transport, err = openRecorder(o)
+	case o.Kind == Perf:
 		o.Size = roundSize(cmp.Or(o.Size, defaultPerfSize))
-		spec.Type, open = ebpf.PerfEventArray, openPerf
+		s.transport, err = openPerf(nil, o)
 	default:
-		return nil, fmt.Errorf("kind is %q, and must be %q or %q", o.Kind, RingBuf, Perf)
+		o.Kind, o.Size = RingBuf, roundSize(cmp.Or(o.Size, defaultRingSize))
+		s.transport, err = openRing(nil, o)
 	}
-	events, err := bpfmap.New(spec)
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{options: o, events: events}
-	if s.transport, err = open(s); err != nil {
-		events.Close()
-		return nil, err
-	}
+	s.options = o
 	return s, nil
 }
 
@@ -109,7 +118,7 @@ func (s *Stream) Size() int { return s.options.Size }
 
 // WakeThreshold is how many queued bytes are worth waking the reader for. Perf
 // buffers apply it by themselves.
-func (s *Stream) WakeThreshold() int { return s.options.Size / 4 }
+func (s *Stream) WakeThreshold() int { return s.options.wakeThreshold() }
 
 // Record is the type of the records, or nil if it is not known.
 func (s *Stream) Record() btf.Type { return s.options.Record }
@@ -126,28 +135,57 @@ func (s *Stream) Padded(size int) int {
 	return size
 }
 
-// Handle returns the ring buffer or the perf event array.
-func (s *Stream) Handle() (*ebpf.Map, error) {
+// Handle returns the map that compiled probes write to. They count their failed
+// outputs in Failures, and for Perf put 8 bytes of CLOCK_MONOTONIC before each record.
+func (s *Stream) Handle() (*ebpf.Map, error) { return s.handle(s.transport.forProbes) }
+
+// Lend returns the map for programs that do neither.
+func (s *Stream) Lend() (*ebpf.Map, error) {
+	handle, err := s.handle(s.transport.forHandWritten)
+	s.foreign = s.foreign || err == nil
+	return handle, err
+}
+
+func (s *Stream) handle(find func() (*bpfmap.Map, error)) (*ebpf.Map, error) {
 	if s.closed {
 		return nil, ErrClosed
 	}
-	return s.events.Handle()
+	m, err := find()
+	if err != nil {
+		return nil, err
+	}
+	return m.Handle()
 }
 
-// Lend is Handle for a program that does not count its failed outputs.
-func (s *Stream) Lend() (*ebpf.Map, error) {
-	s.foreign = true
-	return s.Handle()
+// Recording is nil unless the stream overwrites.
+func (s *Stream) Recording() *Recording {
+	if r, ok := s.transport.(*recorder); ok {
+		return &r.Recording
+	}
+	return nil
+}
+
+// Overwritten counts the records that gave way to newer ones.
+func (s *Stream) Overwritten() (uint64, error) {
+	if s.closed {
+		return 0, ErrClosed
+	}
+	if r, ok := s.transport.(*recorder); ok {
+		return r.countOverwritten()
+	}
+	return 0, nil
 }
 
 // CountsAll reports whether Lost knows of every drop.
 func (s *Stream) CountsAll() bool { return !s.foreign || s.Kind() == Perf }
 
-// MayHaveLostUncounted reports whether the ring has been full while a program
-// that does not count its failed outputs could write to it.
-func (s *Stream) MayHaveLostUncounted() bool {
-	r, isRing := s.transport.(*ring)
-	return isRing && s.foreign && !s.closed && r.wasFull()
+// UncountedLoss ends a sentence about how the stream may have lost more than
+// Lost says. It is empty if that cannot be.
+func (s *Stream) UncountedLoss() string {
+	if s.closed || !s.foreign {
+		return ""
+	}
+	return s.transport.uncounted()
 }
 
 // Failures returns a one-slot array in whose first word programs count their
@@ -174,9 +212,8 @@ func (s *Stream) Lost() (uint64, error) {
 	if s.failures == nil {
 		return s.transport.dropped(), nil
 	}
-	// Both count a full perf buffer, so their sum would count it twice.
 	failures, err := s.failures.Word(0)
-	return max(failures, s.transport.dropped()), err
+	return failures + s.transport.dropped(), err
 }
 
 // Read visits the records that were queued before the call, oldest first. A
@@ -219,7 +256,7 @@ func (s *Stream) Close() error {
 		return nil
 	}
 	s.closed = true
-	err := errors.Join(s.transport.close(), s.events.Close())
+	err := s.transport.close()
 	if s.failures != nil {
 		err = errors.Join(err, s.failures.Close())
 	}

@@ -15,7 +15,7 @@ import (
 
 var check = testenv.Check
 
-// open returns a one-page stream, and a function that sends 8 bytes from a
+// open returns a one-page stream, and a function that sends 8 bytes, which perf takes for the time, from a
 // program that counts its failures.
 func open(t *testing.T, kind Kind, wakeFlag int32, wake func()) (*Stream, func()) {
 	s, err := New(Options{Kind: kind, Size: 1, Wake: wake})

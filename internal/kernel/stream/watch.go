@@ -6,6 +6,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// watchCopy is watch for a descriptor that stays the caller's.
+func watchCopy(fd int, wake func()) (*os.File, error) {
+	duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return watch(duplicate, wake)
+}
+
 // watch takes over fd, and calls wake each time the kernel signals it until the
 // file is closed. Go's poller is edge-triggered, so records that merely wait in
 // a buffer wake nobody.
