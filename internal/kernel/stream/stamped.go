@@ -31,7 +31,7 @@ func openStamped(o Options) (buffers, error) {
 	b := new(stampedBuffers)
 	err := b.open(o)
 	if err == nil && o.Overwrite {
-		err = b.reader.Pause() // which lets it read, and empties only the array that it was shown
+		err = b.reader.Pause() // which lets it read, and empties only the map that it was shown
 	} else if err == nil {
 		err = b.watch(o.Wake)
 	}
@@ -44,13 +44,13 @@ func openStamped(o Options) (buffers, error) {
 
 // open makes the reader, and learns which of its descriptors is for which CPU.
 // perf.Reader skips offline CPUs and then fills its array by position, which is
-// wrong after a gap. So it is shown a plain array, where the numbers can be read.
+// wrong after a gap. So it is shown a hash map, where the numbers can be read.
 func (b *stampedBuffers) open(o Options) error {
 	possible, err := cpus.Possible()
 	if err != nil {
 		return err
 	}
-	byPosition, err := ebpf.NewMap(&ebpf.MapSpec{Name: "perf_fds", Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: uint32(slices.Max(possible) + 1)})
+	byPosition, err := ebpf.NewMap(&ebpf.MapSpec{Name: "perf_fds", Type: ebpf.Hash, KeySize: 4, ValueSize: 4, MaxEntries: uint32(slices.Max(possible) + 1)})
 	if err != nil {
 		return err
 	}
@@ -66,10 +66,7 @@ func (b *stampedBuffers) open(o Options) error {
 	var fds []int
 	for position := range byPosition.MaxEntries() {
 		var fd uint32
-		if err := byPosition.Lookup(position, &fd); err != nil {
-			return err
-		}
-		if fd != 0 {
+		if err := byPosition.Lookup(position, &fd); err == nil {
 			fds = append(fds, int(fd))
 		}
 	}
