@@ -11,7 +11,7 @@ SLOTS = 2 * CALLS  # a timestamp for each of two probes; a power of 2
 workload = bench.syscall(options.syscall)
 probe_times = maps.array(value = btf.s64, max_entries = SLOTS)
 probe_runs = maps.var(0)
-spans = {}  # by variant, a dict of nanoseconds for each timed call
+spans = {}  # by variant and part, the mean nanoseconds of each round
 
 def hooks_of(syscall):
     """Returns the hooks at a system call's entry and return."""
@@ -36,46 +36,51 @@ def store_time(ctx):
 
 # The measurement.
 
+def mean(values):
+    return sum(values) / len(values)
+
+def minus(left, right):
+    """Subtracts round by round, which removes the drift that both share."""
+    return [a - b for a, b in zip(left, right)]
+
 def time_calls():
-    """Times single calls from user space, and splits each at its probes' timestamps."""
+    """Times single calls from user space, and splits them at their probes' timestamps."""
+    workload.timestamps(CALLS)  # to warm up
     probe_runs.value = 0
     calls = workload.timestamps(CALLS)
-    stamps = probe_times.values()
-    probes_per_call = probe_runs.value // CALLS
+    befores = [before for before, _ in calls]
+    afters = [after for _, after in calls]
+    parts = {
+        "clock": mean(minus(befores[1:], afters)),
+        "total": mean(minus(afters, befores)),
+    }
 
-    timed = []
-    for i in range(1, len(calls)):
-        before, after = calls[i]
-        _, previous_after = calls[i - 1]
-        span = {"clock": before - previous_after, "total": after - before}
-        if probes_per_call:
-            first = i * probes_per_call
-            last = first + probes_per_call - 1
-            span["in"] = stamps[first] - before
-            span["out"] = after - stamps[last]
-        timed.append(span)
-    return timed
+    probes_per_call = probe_runs.value // CALLS
+    if probes_per_call:
+        stamps = probe_times.values()
+        parts["in"] = mean(minus(stamps[::probes_per_call], befores))
+        parts["out"] = mean(minus(afters, stamps[probes_per_call - 1::probes_per_call]))
+    return parts
 
 def variant(name, hooks, probe):
     """Returns a set-up function for bench.compare."""
+    spans[name] = {}
 
     def setup():
         if hooks:
             attach(hooks, probe, pid = workload.pid)
 
         # Single calls are timed in every round, so that they meet the same noise as the loops.
-        spans.setdefault(name, []).extend(time_calls())
+        for part, ns in time_calls().items():
+            spans[name].setdefault(part, []).append(ns)
 
     return setup
 
-def median(name, part):
-    """The median of one part of a variant's calls, or None if they lack that part."""
-    if part not in spans[name][0]:
-        return None
-    values = sorted([span[part] for span in spans[name]])
-    return values[len(values) // 2]
+# The report. Every figure is the median, over the rounds, of a round's mean.
 
-# The report.
+def with_interval(rounds):
+    ns = bench.estimate(rounds)
+    return format("%.0f (%.0f to %.0f)", ns.median, ns.low, ns.high)
 
 def print_timestamps(result):
     note = " (emulated times)" if result.emulated else ""
@@ -84,7 +89,8 @@ def print_timestamps(result):
     parts = ["in", "out", "total"]
     rows = []
     for name in ["no probe", "entry probe", "return probe", "both probes"]:
-        rows.append([name] + [median(name, part) for part in parts])
+        cells = {part: with_interval(rounds) for part, rounds in spans[name].items()}
+        rows.append([name] + [cells.get(part) for part in parts])
     print(table(rows, [""] + parts))
 
     print("in is user space to the first probe, out the last probe to user space. " +
@@ -92,29 +98,46 @@ def print_timestamps(result):
     print("so out from a return probe can exceed out from an entry probe, " +
           "though only the latter holds the call's work.\n")
 
+def measure_costs(result):
+    """Returns, for each cost of the measurement, its nanoseconds in each round."""
+    clock = spans["no probe"]["clock"]
+    alone = minus(spans["no probe"]["total"], clock)
+    costs = {
+        "clock read in user space": clock,
+        "leaving the loop": minus(alone, result["no probe"].samples),
+    }
+
+    previous = "no probe"
+    for name in steps:
+        label = "clock reads in probes" if name == "both probes" else name
+        costs[label] = minus(result[name].samples, result[previous].samples)
+        previous = name
+    return costs
+
 def print_account(result):
     """Takes each known cost off the timestamps' total, and compares the rest with a plain call."""
-    naive = median("both probes", "total")
-    clock = median("no probe", "clock")
-    rows = [
-        ("naive total", naive, None, None),
-        ("- clock read in user space", clock, None, None),
-    ]
+    corrected = spans["both probes"]["total"]
+    account = {"naive total": corrected}
+    for label, cost in measure_costs(result).items():
+        account["- " + label] = cost
+        corrected = minus(corrected, cost)
 
-    corrected = naive - clock
-    previous = "baseline"
-    for name in steps:
-        step = result.against(previous)[name]
-        label = "clock reads in probes" if name == "both probes" else name
-        rows.append(("- " + label, step.added_ns, step.low, step.high))
-        corrected -= step.added_ns
-        previous = name
+    unprobed = result["no probe"].samples
+    account["= corrected"] = corrected
+    account["unprobed, in a loop"] = unprobed
+    account["unexplained"] = minus(corrected, unprobed)
 
-    unprobed = result["baseline"].ns
-    rows.append(("= corrected", corrected, None, None))
-    rows.append(("unprobed, in a loop", unprobed, None, None))
-    rows.append(("unexplained", corrected - unprobed, None, None))
+    rows = []
+    for label, rounds in account.items():
+        ns = bench.estimate(rounds)
+        rows.append((label, ns.median, ns.low, ns.high))
     print(table(rows, ["", "ns", "low", "high"]))
+
+    rest = bench.estimate(account["unexplained"])
+    share = 100 * abs(rest.median) / bench.estimate(unprobed).median
+    verdict = "significant" if rest.significant else "within noise"
+    printf("Low to high is a 95%% interval. The unexplained is %.0f%% of an unprobed call, ", share)
+    printf("and is %s.\n", verdict)
 
 entry_hook, return_hook = hooks_of(options.syscall)
 

@@ -146,3 +146,10 @@ def test_bad_input():
         assert.fails(fn, message)
     workload.close()
     assert.fails(lambda: workload.run(1), "closed")
+
+def test_estimate_is_the_median_with_the_sign_tests_interval():
+    ns = bench.estimate(list(range(30, 0, -1)))
+    assert.eq((ns.median, ns.low, ns.high, ns.significant), (15.5, 10, 21, True))
+    assert.eq(bench.estimate([-1, 1, 2, 3, 4, 5]).significant, False)
+    assert.fails(lambda: bench.estimate([1] * 5), "fewer than 6")
+    assert.fails(lambda: bench.estimate([1, "2"] * 3), "sample 1 is not a number")
