@@ -36,8 +36,11 @@ def store_time(ctx):
 
 # The measurement.
 
-def mean(values):
-    return sum(values) / len(values)
+def mean(times):
+    """Leaves out the calls that lost the CPU, as a loop's CPU time does."""
+    typical = sorted(times)[len(times) // 2]
+    kept = [ns for ns in times if ns <= 20 * typical]
+    return sum(kept) / len(kept)
 
 def minus(left, right):
     """Subtracts round by round, which removes the drift that both share."""
@@ -80,7 +83,7 @@ def variant(name, hooks, probe):
 
 def with_interval(rounds):
     ns = bench.estimate(rounds)
-    return format("%.0f (%.0f to %.0f)", ns.median, ns.low, ns.high)
+    return sprintf("%.0f (%.0f to %.0f)", ns.median, ns.low, ns.high)
 
 def print_timestamps(result):
     note = " (emulated times)" if result.emulated else ""
