@@ -224,7 +224,7 @@ assert.eq((counts.total(), calls.total(), len(ring.read()), len(buffers.read()) 
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	if strings.Count(string(output), "perf stream loses every record on CPU") != 1 || strings.Contains(string(output), "counter counts nothing") {
-		t.Errorf("want one warning, of the perf stream:\n%s", output)
+	if strings.Contains(string(output), "warning") {
+		t.Errorf("want no warning:\n%s", output)
 	}
 }
