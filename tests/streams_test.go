@@ -61,5 +61,4 @@ func TestGuestFlightRecorderExample(t *testing.T) {
 			t.Errorf("%v; want %s in:\n%s", err, want, output)
 		}
 	}
-	t.Logf("%s", output)
 }
