@@ -153,3 +153,32 @@ def test_estimate_is_the_median_with_the_sign_tests_interval():
     assert.eq(bench.estimate([-1, 1, 2, 3, 4, 5]).significant, False)
     assert.fails(lambda: bench.estimate([1] * 5), "fewer than 6")
     assert.fails(lambda: bench.estimate([1, "2"] * 3), "sample 1 is not a number")
+
+def test_compare_counts_events_in_the_timed_calls_of_the_workload():
+    reads, writes = "syscalls:sys_enter_read", "syscalls:sys_enter_write"
+    variants = {"nothing": lambda: None}
+    result = bench.compare(bench.syscall("read"), variants, 6, 50, events = [reads, writes])
+    costs = result["nothing"].events
+    assert.eq({name: cost.count for name, cost in costs.items()}, {reads: 1, writes: 0})
+    assert.eq((costs[reads].added, costs[reads].high, costs[reads].significant), (0, 0, False))
+    assert.contains(str(result), "added " + reads)
+    assert.eq(json.decode(json.encode(result))["rows"][1]["events"][reads]["count"], 1)
+
+    both = bench.compare(bench.pingpong(), {}, 6, 50, events = writes)
+    assert.eq(both["baseline"].events[writes].count, 2)
+
+def test_compare_counts_what_a_variant_adds_to_a_command_and_its_children():
+    writes = "syscalls:sys_enter_write"
+    group = cgroup.create("bpfsh-test-events-%d" % os.pid)
+    dd = "dd if=/dev/zero of=/dev/null bs=1 count=3 status=none"
+
+    # The command writes once more while the variant's cgroup exists.
+    command = ["sh", "-c", dd + '; test ! -d "$0" || echo', group.path + "/more"]
+    variants = {"more": lambda: cgroup.create(group.name + "/more")}
+    result = bench.compare(bench.command(command, cgroup = group), variants, 6, 1, events = writes)
+    cost = result["more"].events[writes]
+    assert.eq((cost.added, cost.low, cost.high, cost.significant), (1, 1, 1, True))
+    assert.eq(result.against("more")["baseline"].events[writes].added, -1)
+
+    assert.fails(lambda: bench.compare(bench.command(["true"]), {}, 6, 1, events = writes), "cgroup=")
+    assert.fails(lambda: bench.compare(bench.pingpong(), {}, events = "cylces"), "cylces")

@@ -22,10 +22,11 @@ const turnLength = 10 * time.Millisecond
 // Variant is one column of the experiment, and what it has measured.
 type Variant struct {
 	Name        string
-	Setup       starlark.Callable // nil for the baseline
-	Samples     []float64         // nanoseconds an operation, by round
-	batch       int               // operations timed in a turn
-	Calls       int               // operations made while it was set up
+	Setup       starlark.Callable    // nil for the baseline
+	Samples     []float64            // nanoseconds an operation, by round
+	Counts      map[string][]float64 // of each event for an operation, by round
+	batch       int                  // operations timed in a turn
+	Calls       int                  // operations made while it was set up
 	Unsupported string
 	warnings    repeatedWarnings
 }
@@ -34,13 +35,14 @@ type Variant struct {
 type Experiment struct {
 	Load     *Workload
 	Variants []*Variant
+	Events   Events
 	Rounds   int
 	Emulated bool
 }
 
 // Compare gives each variant a turn in each round, and times calls operations in it.
 // If calls is 0, it chooses how many.
-func Compare(call *api.Call, load *Workload, variants []*Variant, rounds, calls int) (_ *Experiment, err error) {
+func Compare(call *api.Call, load *Workload, variants []*Variant, events Events, rounds, calls int) (_ *Experiment, err error) {
 	calibrated := calls == 0
 	if calibrated {
 		calls, err = workload.Calibrate(func(n int) (time.Duration, error) { return load.Run(call, n) }, turnLength)
@@ -57,14 +59,14 @@ func Compare(call *api.Call, load *Workload, variants []*Variant, rounds, calls 
 	defer progress.clear()
 	order := slices.Clone(variants)
 	for _, variant := range order {
-		variant.batch = calls
+		variant.batch, variant.Counts = calls, map[string][]float64{}
 	}
 	for round := range rounds {
 		progress.show(round, rounds)
 		// A turn can leave after-effects. Shuffled, they fall on every variant alike.
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 		for _, variant := range order {
-			if err := variant.takeTurn(call, load); err != nil {
+			if err := variant.takeTurn(call, load, events); err != nil {
 				return nil, err
 			}
 			if round == 0 && calibrated && load.Clock == CPUClock {
@@ -72,10 +74,10 @@ func Compare(call *api.Call, load *Workload, variants []*Variant, rounds, calls 
 			}
 		}
 	}
-	return &Experiment{Load: load, Variants: variants, Rounds: rounds, Emulated: emulator.Emulated()}, nil
+	return &Experiment{Load: load, Variants: variants, Events: events, Rounds: rounds, Emulated: emulator.Emulated()}, nil
 }
 
-func (v *Variant) takeTurn(call *api.Call, load *Workload) (err error) {
+func (v *Variant) takeTurn(call *api.Call, load *Workload, events Events) (err error) {
 	if v.Unsupported != "" {
 		return nil
 	}
@@ -101,7 +103,14 @@ func (v *Variant) takeTurn(call *api.Call, load *Workload) (err error) {
 	if _, err := load.Run(call, v.batch/2); err != nil {
 		return err
 	}
-	took, err := load.Run(call, v.batch)
+	var took time.Duration
+	counts, err := events.count(load, func() (err error) {
+		took, err = load.Run(call, v.batch)
+		return err
+	})
+	for name, count := range counts {
+		v.Counts[name] = append(v.Counts[name], count/float64(v.batch))
+	}
 	v.Calls += v.batch/2 + v.batch
 	v.Samples = append(v.Samples, float64(took)/float64(v.batch))
 	return err

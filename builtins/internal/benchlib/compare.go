@@ -25,10 +25,11 @@ result = bench.compare(workload, {
 
 func declareCompare() {
 	benchModule.Func(api.Doc{
-		Signature: "compare(workload, variants, rounds=30, calls=None)",
+		Signature: "compare(workload, variants, rounds=30, calls=None, events=None)",
 		Text: "Measures what each variant adds to one operation of the workload. `variants` is `{name: setup}`. In each round the variants and " +
 			"an unprobed baseline take a turn, in shuffled order: `setup()` is called, the workload warms up for half of `calls` and is timed for `calls`, " +
 			"and all that `setup` made is released. `calls` is by default what takes 10 ms unprobed, and fewer for a far slower variant. " +
+			"`events` names perf events, as for `perf.open`, to count in the workload beside its time. " +
 			"A variant that this kernel lacks becomes a row that says so. Warnings come at the end, once each.",
 		Example: exampleComparison + "print(result)",
 	}, compareVariants)
@@ -63,8 +64,9 @@ func compareVariants(call *api.Call) (starlark.Value, error) {
 	var load *workloadValue
 	var variants variantsArg
 	var fixedCalls starlark.Value
+	var events eventsArg
 	rounds := defaultRounds
-	if err := call.Unpack(&load, &variants, &rounds, &fixedCalls); err != nil {
+	if err := call.Unpack(&load, &variants, &rounds, &fixedCalls, &events); err != nil {
 		return nil, err
 	}
 	if err := checkBetween("rounds", rounds, stats.FewestSamples, mostRounds); err != nil {
@@ -74,7 +76,7 @@ func compareVariants(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	experiment, err := bench.Compare(call, load.Workload, variants, rounds, calls)
+	experiment, err := bench.Compare(call, load.Workload, variants, events.Events, rounds, calls)
 	if err != nil {
 		return nil, err
 	}

@@ -79,6 +79,15 @@ func declareResult() {
 		}
 		return starlark.NewList(samples)
 	})
+	timingClass.Attr(api.Doc{Signature: "events", Text: "`{name: cost}` for the `events` of the comparison."}, func(t *timingValue) (starlark.Value, error) {
+		costs := starlark.NewDict(len(t.costs))
+		for i, cost := range t.costs {
+			if err := costs.SetKey(starlark.String(t.events[i]), cost); err != nil {
+				return nil, err
+			}
+		}
+		return costs, nil
+	})
 	attr("unsupported", "What this kernel or these privileges lack for the variant, or None.", func(t *timingValue) starlark.Value {
 		if t.Unsupported == "" {
 			return starlark.None
@@ -97,8 +106,10 @@ type Comparison struct {
 type timingValue struct {
 	api.Object
 	*bench.Variant
-	ns    float64
-	added stats.Estimate
+	ns     float64
+	added  stats.Estimate
+	events []string
+	costs  []*costValue // of each event
 }
 
 var (
@@ -111,10 +122,13 @@ func newComparison(e *bench.Experiment, reference *bench.Variant) *Comparison {
 	c := &Comparison{Experiment: e, reference: reference}
 	c.Object = comparisonClass.Of(c)
 	for _, variant := range e.Variants {
-		row := &timingValue{Variant: variant}
+		row := &timingValue{Variant: variant, events: e.Events.Names()}
 		row.Object = timingClass.Of(row)
 		if variant.Unsupported == "" {
 			row.ns, row.added = stats.Summarize(variant.Samples).Median, stats.Difference(variant.Samples, reference.Samples)
+			for _, event := range row.events {
+				row.costs = append(row.costs, newCost(variant.Counts[event], reference.Counts[event]))
+			}
 		}
 		c.rows = append(c.rows, row)
 	}
@@ -167,9 +181,14 @@ func (c *Comparison) Iterate() starlark.Iterator {
 
 func (c *Comparison) table() *render.Table {
 	rounded := func(x float64) starlark.Value { return starlark.Float(math.Round(x*100)/100 + 0) } // -0 + 0 is 0
+	columns := []string{"variant", "ns", "added", "low", "high", "verdict"}
+	firstEvent := len(columns)
+	for _, event := range c.Events.Names() {
+		columns = append(columns, event, "added "+event)
+	}
 	var lines [][]starlark.Value
 	for _, row := range c.rows {
-		line := make([]starlark.Value, 6)
+		line := make([]starlark.Value, len(columns))
 		line[0] = starlark.String(row.Name)
 		switch {
 		case row.Unsupported != "":
@@ -182,9 +201,14 @@ func (c *Comparison) table() *render.Table {
 				line[5] = starlark.String("significant")
 			}
 		}
+		for i, cost := range row.costs {
+			if line[firstEvent+2*i] = rounded(cost.count); row.Variant != c.reference {
+				line[firstEvent+2*i+1] = rounded(cost.added.Median)
+			}
+		}
 		lines = append(lines, line)
 	}
-	return render.NewTable([]string{"variant", "ns", "added", "low", "high", "verdict"}, lines)
+	return render.NewTable(columns, lines)
 }
 
 // notes are the lines that go under the table.

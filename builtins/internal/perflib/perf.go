@@ -90,6 +90,13 @@ func (a *eventsArg) Unpack(value starlark.Value) (err error) {
 	return err
 }
 
+// EventGroups reads an argument that names events, and gives the names in each group.
+func EventGroups(value starlark.Value) ([][]string, error) {
+	var events eventsArg
+	err := events.Unpack(value)
+	return events.groups, err
+}
+
 func open(call *api.Call) (starlark.Value, error) {
 	var events eventsArg
 	var cpus unpack.CPUs

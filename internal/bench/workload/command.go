@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 )
 
@@ -70,6 +71,14 @@ func (c *Command) runOnce(ctx context.Context, stdout io.Writer) (_ time.Duratio
 		return 0, c.Failed(status, stderr.bytes())
 	}
 	return took, nil
+}
+
+// Scopes implements Workload.
+func (c *Command) Scopes() ([]perfevent.Scope, error) {
+	if c.Place.Cgroup == nil {
+		return nil, errors.New("events are counted in a command's cgroup, which holds its children too; give bench.command a cgroup= of its own")
+	}
+	return []perfevent.Scope{{Cgroup: c.Place.Cgroup}}, nil
 }
 
 // Close implements Workload. Cancel a run first.

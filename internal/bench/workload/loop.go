@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 )
 
@@ -102,6 +103,14 @@ func (l *Loop) start(job request, place Place, source, sink *os.File) error {
 
 // Pid is the first process. Its one busy thread has the same id.
 func (l *Loop) Pid() int { return l.workers[0].child.Pid }
+
+// Scopes implements Workload.
+func (l *Loop) Scopes() (scopes []perfevent.Scope, _ error) {
+	for _, w := range l.workers {
+		scopes = append(scopes, perfevent.Scope{PID: w.child.Pid})
+	}
+	return scopes, nil
+}
 
 // Uprobe is the hook that fires in the first process just before each of its calls.
 func (l *Loop) Uprobe() string { return fmt.Sprintf("uprobe:/proc/%d/exe:bpfsh_bench_loop", l.Pid()) }

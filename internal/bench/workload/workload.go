@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
+	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 )
 
@@ -19,6 +20,8 @@ import (
 type Workload interface {
 	// Run does the operation exactly n times and returns what they took together.
 	Run(ctx context.Context, n int) (time.Duration, error)
+	// Scopes together cover the processes that do the work.
+	Scopes() ([]perfevent.Scope, error)
 	Close() error
 }
 
