@@ -173,8 +173,8 @@ def test_compare_counts_what_a_variant_adds_to_a_command_and_its_children():
     dd = "dd if=/dev/zero of=/dev/null bs=1 count=3 status=none"
 
     # The command writes once more while the variant's cgroup exists.
-    command = ["sh", "-c", dd + '; test ! -d "$0" || echo', group.path + "/more"]
-    variants = {"more": lambda: cgroup.create(group.name + "/more")}
+    command = ["sh", "-c", dd + '; test ! -d "$0" || echo', group.dir + "/more"]
+    variants = {"more": lambda: cgroup.create("more", parent = group)}
     result = bench.compare(bench.command(command, cgroup = group), variants, 6, 1, events = writes)
     cost = result["more"].events[writes]
     assert.eq((cost.added, cost.low, cost.high, cost.significant), (1, 1, 1, True))

@@ -113,7 +113,7 @@ func (l *Loop) Scopes() (scopes []perfevent.Scope, _ error) {
 }
 
 // Uprobe is the hook that fires in the first process just before each of its calls.
-func (l *Loop) Uprobe() string { return fmt.Sprintf("uprobe:/proc/%d/exe:bpfsh_bench_loop", l.Pid()) }
+func (l *Loop) Uprobe() string { return fmt.Sprintf("uprobe:/proc/%d/exe:bpfsh_bench_loop+4", l.Pid()) }
 
 // Run implements Workload.
 func (l *Loop) Run(ctx context.Context, n int) (took time.Duration, err error) {

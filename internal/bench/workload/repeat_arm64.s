@@ -10,8 +10,9 @@ TEXT ·repeat(SB), NOSPLIT|NOFRAME, $0-48
 	MOVD $ret+40(FP), R11
 	JMP  bpfsh_bench_loop<>(SB)
 
-// The loop has a symbol of its own, so that a uprobe there fires once a call.
+// The loop has a symbol of its own, so that a uprobe 4 bytes into it fires once a call.
 TEXT bpfsh_bench_loop<>(SB), NOSPLIT|NOFRAME, $0-0
+	NOOP
 again:
 	MOVD R10, R0
 	SVC
