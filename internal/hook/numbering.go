@@ -41,6 +41,12 @@ const GoStackTop = 8
 // ReturnAddressSize is how far a return moves the stack pointer.
 func (a Arch) ReturnAddressSize() int64 { return a.convention().firstOnStack }
 
+// LinkRegister returns where a uprobe's context has the return address, if that is in a register.
+func (a Arch) LinkRegister() (offset int64, ok bool) {
+	const x30 = 8 * 30
+	return x30, a == ARM64
+}
+
 // Breakpoint returns the instruction that the kernel writes for a uprobe, and its size.
 func (a Arch) Breakpoint() (instruction int64, size int) {
 	if a == ARM64 {
