@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bpfsh/bpfsh/internal/debuginfod"
+	"github.com/bpfsh/bpfsh/internal/objfile/debuginfod"
 )
 
 const systemDebugRoot = "/usr/lib/debug"

@@ -27,6 +27,7 @@ type DWARF struct {
 	bySignature map[uint64]Ref
 	spans       []span
 	others      []*File
+	loading     sync.WaitGroup
 }
 
 // OpenDWARF opens the DWARF of the program, library or object at path.
@@ -55,6 +56,7 @@ func (f *File) OwnDWARF() *DWARF {
 
 // Close releases every file that was opened.
 func (d *DWARF) Close() error {
+	d.loading.Wait()
 	err := d.File.Close()
 	for _, f := range d.others {
 		err = errors.Join(err, f.Close())
@@ -75,14 +77,12 @@ func (d *DWARF) Guard(err *error) {
 	}
 }
 
-// Preload decompresses sections of the main part side by side, which is sooner done
-// than one after another. Damage is reported when a section is used.
+// Preload starts to decompress sections of the main part, side by side and beside the
+// caller's other work. Damage is reported when a section is used.
 func (d *DWARF) Preload(kinds ...SectionKind) {
-	var group sync.WaitGroup
 	for _, kind := range kinds {
-		group.Go(func() { _, _ = d.main.load(kind) })
+		d.loading.Go(func() { _, _ = d.main.load(kind) })
 	}
-	group.Wait()
 }
 
 // Units lists the compilation units. With split DWARF they are skeletons, which have

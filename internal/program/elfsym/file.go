@@ -101,10 +101,26 @@ func (f *File) read(binary *objfile.File) {
 			})
 		}
 	}
-	slices.SortStableFunc(f.Functions, func(a, b Function) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
-	})
+	f.Functions = sortedByName(f.Functions)
 	f.Functions = slices.CompactFunc(f.Functions, func(a, b Function) bool { return a.Name == b.Name && a.Address == b.Address })
+}
+
+// sortedByName keeps duplicates in their order. It sorts indexes, since a stable sort
+// of the functions themselves would take half of the time to open a C library.
+func sortedByName(functions []Function) []Function {
+	order := make([]int, len(functions))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := &functions[i], &functions[j]
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address), i-j)
+	})
+	sorted := make([]Function, len(functions))
+	for i, from := range order {
+		sorted[i] = functions[from]
+	}
+	return sorted
 }
 
 func (f *File) nameOf(symbol elf.Symbol) string {
