@@ -23,7 +23,8 @@ func readIndex(whole *part, name string) iter.Seq2[uint64, *part] {
 		if !c.More() {
 			return
 		}
-		version := c.Fixed(2) | c.Fixed(2) // version 2 takes all four bytes
+		version := c.Fixed(2)
+		version += c.Fixed(2) // version 5 is padded, and version 2 takes all four bytes
 		kinds := indexColumns[version]
 		columns, rows, slots := c.Fixed(4), c.Fixed(4), c.Fixed(4)
 		if kinds == nil || columns > 16 {
