@@ -10,28 +10,18 @@ CPU = kernel.cpus[-1]
 SPELLINGS = ["cycles", "cpu-cycles", "r11", "cpu_cycles"]
 SPELLINGS.extend(["r%s11" % ("0" * zeros) for zeros in range(1, 7)])
 
-def spinner(**options):
-    return spawn(["sh", "-c", "while :; do :; done"], cpu = CPU, **options)
-
-def wait_until(condition):
-    for _ in every(0.05, duration = 5):
-        if condition():
-            return
-    fail("it did not happen in time")
-
-def spin(clock, seconds, **options):
-    """Keeps a CPU busy until `clock()` has gained this much."""
-    goal = clock() + seconds * 1e9
-    child = spinner(**options).start()
-    wait_until(lambda: clock() >= goal)
-    child.kill()
+def count_to(limit, **options):
+    """A held child that does a fixed amount of work, mostly in user mode."""
+    loop = "i=0; while [ $i -lt %d ]; do i=$((i+1)); done" % limit
+    return spawn(["sh", "-c", loop], cpu = CPU, **options)
 
 def assert_near(got, want, what):
     """Unscaled, the counts here would be 30% or more too low."""
+    print(what, got, want)
     assert.true(abs(got - want) <= want // 10, "%s is %d, want %d" % (what, got, want))
 
 def test_a_group_counts_a_process():
-    child = spawn(["sh", "-c", "i=0; while [ $i -lt 2000 ]; do i=$((i+1)); done"])
+    child = count_to(1000)
     counters = perf.open("{cycles,cycles:u,r11:u,cycles:k,instructions,task-clock}", pid = child.pid)
     child.wait()
     counts = {event: reading.scaled for event, reading in counters.read().items()}
@@ -46,7 +36,7 @@ def test_groups_take_turns_as_wholes():
     job = cgroup.create("turns")
     first, second = SPELLINGS[:5], SPELLINGS[5:]
     counters = perf.open(["{%s}" % ",".join(names) for names in (first, second)], cgroup = job)
-    spin(job.cpu_ns, 0.5, cgroup = job)
+    count_to(4000, cgroup = job).wait()
     readings = counters.read()
     for names in (first, second):
         assert.eq(len(set([readings[name].running for name in names])), 1)
@@ -65,20 +55,26 @@ def test_what_the_pmu_cannot_do_is_refused():
     precise = "hardware:cycles:pp:1000000"
     assert.contains(refusal(lambda: attach(precise, lambda ctx: 0)), "no precise samples")
 
-def test_hooks_sample_the_mode_that_they_name():
-    hooks = ["hardware:cycles:u:5000000", "hardware:cycles:k:5000000"]
-    samples = maps.counter()
+def test_a_hook_samples_once_in_each_period():
+    # While it counts instructions, QEMU 7.2 hangs if a counter lands on exactly 0. With an odd
+    # period that happens at the eighth sample, so the work here is less than that.
+    period, samples = 100000001, maps.counter()
 
     def on_sample(ctx):
-        samples[current.hook, cast(ctx.ip, btf.s64) < 0, ctx.period].add()
+        if current.cpu == CPU:
+            samples["kernel" if cast(ctx.ip, btf.s64) < 0 else "user", ctx.period].add()
 
-    attach(hooks, on_sample)
-    spinner().start()
-    wanted = [(hooks[0], False, 5000000), (hooks[1], True, 5000000)]
-    wait_until(lambda: min([samples.get(key, 0) for key in wanted]) >= 10)
-    for hook, in_kernel in zip(hooks, (False, True)):
-        # The interrupt may come after the mode has changed.
-        assert.gt(samples[hook, in_kernel, 5000000], samples.get((hook, not in_kernel, 5000000), 0))
+    child = count_to(4000)
+    link = attach("hardware:cycles:u:%d" % period, on_sample)
+    cycles = perf.open("cycles:u", cpus = [CPU])
+    child.wait()
+    periods = cycles.read().value // period
+    assert.eq(link.missed, 0)
+    link.detach()
+    print(cycles.read(), samples)
+    assert.gt(periods, 1)
+    assert.eq(samples.keys(), [("user", period)])
+    assert.contains([periods, periods + 1], samples.total())  # the hook began a little earlier
 
 def test_a_probe_reads_a_counter():
     cycles, seen = perf.open("cycles", cpus = [CPU]), maps.var(0)
@@ -98,7 +94,7 @@ def test_multiplexed_cgroups_agree_with_the_kernels_own_events():
     read_gains = interval_reader(counters)
     for _ in range(2):
         before = theirs.read().value
-        spin(job.cpu_ns, 0.75, cgroup = job)
+        count_to(4000, cgroup = job).wait()
         gains = read_gains()
         for event, reading in gains[job.path].items():
             assert.lt(reading.running, reading.enabled)

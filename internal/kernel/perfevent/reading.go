@@ -1,13 +1,14 @@
 package perfevent
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"math/bits"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // Reading is the count of one CPU or thread, with the nanoseconds for which it
@@ -62,12 +63,18 @@ func (r Reading) onOtherCores(other Reading) Reading {
 	return joined
 }
 
+// read goes around file.Read, which would queue behind a Sampler's wait for records.
 func (e Event) read(file *os.File) (Reading, error) {
 	var raw [24]byte
-	if _, err := io.ReadFull(file, raw[:]); errors.Is(err, io.EOF) {
-		return Reading{}, fmt.Errorf("the pinned event %s found no free hardware counter; leave out its D modifier", e.Name)
-	} else if err != nil {
+	var n int
+	var readErr error
+	conn, _ := file.SyscallConn() // the file is not nil
+	err := conn.Control(func(fd uintptr) { n, readErr = unix.Read(int(fd), raw[:]) })
+	if err = cmp.Or(err, readErr); err != nil {
 		return Reading{}, fmt.Errorf("read the %s counter: %w", e.Name, err)
+	}
+	if n == 0 {
+		return Reading{}, fmt.Errorf("the pinned event %s found no free hardware counter; leave out its D modifier", e.Name)
 	}
 	word := func(at int) uint64 { return binary.NativeEndian.Uint64(raw[at:]) }
 	return Reading{Value: word(0), Enabled: word(8), Running: word(16)}, nil
