@@ -42,7 +42,7 @@ quick-test:
 # The steps overlap, so that downloads cost no time of their own.
 test:
 	@scripts/announce $(LINTER) $(RUFF)
-	@$(MAKE) --no-print-directory --jobs --keep-going --output-sync=target lint lint-python vet go-test
+	@$(MAKE) --no-print-directory --jobs --keep-going --output-sync=target lint lint-python vet go-test test-pmu
 
 packages:
 	@scripts/install-packages

@@ -159,7 +159,7 @@ def _slicer(events, row, totals):
         if events.timed:
             enabled, enabled_mark = _advance(start.enabled, reading.enabled)
             waiting, waiting_mark = _advance(start.waiting, reading.enabled - reading.running)
-        elif source.clock:
+        elif source.clock != None:
             running, waiting_mark = _advance(start.waiting, source.clock.read().value)
             enabled, enabled_mark, waiting = elapsed, 0, elapsed - running
         else:

@@ -17,7 +17,6 @@ def count_to(limit, **options):
 
 def assert_near(got, want, what):
     """Unscaled, the counts here would be 30% or more too low."""
-    print(what, got, want)
     assert.true(abs(got - want) <= want // 10, "%s is %d, want %d" % (what, got, want))
 
 def test_a_group_counts_a_process():
@@ -56,25 +55,24 @@ def test_what_the_pmu_cannot_do_is_refused():
     assert.contains(refusal(lambda: attach(precise, lambda ctx: 0)), "no precise samples")
 
 def test_a_hook_samples_once_in_each_period():
-    # While it counts instructions, QEMU 7.2 hangs if a counter lands on exactly 0. With an odd
-    # period that happens at the eighth sample, so the work here is less than that.
-    period, samples = 100000001, maps.counter()
+    period, samples = 10000000, maps.counter()
 
     def on_sample(ctx):
         if current.cpu == CPU:
             samples["kernel" if cast(ctx.ip, btf.s64) < 0 else "user", ctx.period].add()
 
-    child = count_to(4000)
+    child = count_to(2000)
+    around = perf.open("cycles:u", cpus = [CPU])
     link = attach("hardware:cycles:u:%d" % period, on_sample)
-    cycles = perf.open("cycles:u", cpus = [CPU])
+    within = perf.open("cycles:u", cpus = [CPU])
     child.wait()
-    periods = cycles.read().value // period
-    assert.eq(link.missed, 0)
+    fewest = within.read().value // period
     link.detach()
-    print(cycles.read(), samples)
-    assert.gt(periods, 1)
-    assert.eq(samples.keys(), [("user", period)])
-    assert.contains([periods, periods + 1], samples.total())  # the hook began a little earlier
+    assert.gt(fewest, 10)
+    assert.true(fewest <= samples.total() and samples.total() <= around.read().value // period)
+
+    # The interrupt may come after a system call has begun.
+    assert.gt(samples["user", period], samples.total() * 3 // 4)
 
 def test_a_probe_reads_a_counter():
     cycles, seen = perf.open("cycles", cpus = [CPU]), maps.var(0)
