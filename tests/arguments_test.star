@@ -85,9 +85,9 @@ def test_an_int_result_is_negative():
     child = spawn(["rmdir", "/proc/self"], capture = True)
     assert.eq([ret < 0 and ret > -4096 for ret in collect("kretprobe:do_rmdir", lambda ctx: ctx.ret, child, check = False)], [True])
 
-def test_a_kretprobe_refuses_the_arguments_that_are_gone():
+def test_a_kretprobe_without_a_function_has_no_arguments():
     attach("kretprobe:vfs_write", lambda ctx: None, pid = os.pid)
-    assert.fails(lambda: program(lambda ctx: ctx.count, "kretprobe:vfs_write"), "ctx.count cannot be read here")
+    assert.fails(lambda: program(lambda ctx: ctx.arg2, "kretprobe"), "ctx.arg2 cannot be read here")
 
 def test_syscall_wrappers_offer_the_calls_arguments():
     wrapper = syscall_wrapper("write")

@@ -63,6 +63,9 @@ type Kernel interface {
 	Table(rows [][]byte) assemble.Map
 	// Dictionary is a Table whose keys are any words.
 	Dictionary(rows map[uint64][]byte) assemble.Map
+	// Calls keeps a record for each call under way. Unpaired is one word, which counts the returns that found none.
+	Calls(keySize, size int) assemble.Map
+	Unpaired() assemble.Map
 	// WideResult is two words, for a result beyond the 32 bits that the kernel hands back.
 	WideResult() assemble.Map
 }
@@ -75,11 +78,15 @@ type Target interface {
 	Argument(name string) (hook.Argument, error)
 	// Names are the values of current.hook, indexed by the attach cookie.
 	Names() []string
+	// Entry is where the calls begin that return at these hooks.
+	Entry() Target
 }
 
 // Probe is a compiled function.
 type Probe struct {
 	Main *assemble.Func
+	// Entry, if set, must run at the entry of each call that Main runs at the return of.
+	Entry *assemble.Func
 	// Faults says what each word of the Counters map counts.
 	Faults []Fault
 }
@@ -121,11 +128,16 @@ func compile(fn *starlark.Function, env environment, listings *Listings) (probe 
 	err = t.attempt(func() {
 		t.types.define()
 		g := newGenerator(env, env.script.Locate(fn.Position()))
+		var entry *assemble.Func
+		if t.call.used {
+			entry = t.call.generateEntry(g, fn.Name())
+		}
 		g.program(*t.steps)
 		if listings != nil {
 			listings.IR = g.Listing(names)
 		}
 		probe = g.finish(fn.Name())
+		probe.Entry = entry
 		if listings != nil {
 			listings.Optimized = g.Listing(names)
 		}
@@ -140,6 +152,9 @@ func typeProbe(fn *starlark.Function, env environment) (*typer, error) {
 		t := newTyper(env, types)
 		err := t.attempt(func() {
 			newWalker(t).probe(fn)
+			if t.call.used {
+				t.call.beginWithTaking(t)
+			}
 			if types.widened && run == maxTypingRuns {
 				t.refuse("the types of this probe's maps do not settle; give them key= and value=")
 			}

@@ -52,6 +52,10 @@ func readArgument(t *typer, arg hook.Argument) value {
 			items[i] = t.force(readArgument(t, item))
 		}
 		return &tuple{items: items}
+	case where.Form == hook.Elapsed:
+		return t.call.readElapsed(t)
+	case where.AtEntry && where.Form != hook.Constant:
+		return t.call.read(t, arg)
 	case where.Form == hook.Sum:
 		return t.compute(unsigned64, &registerSumOp{Offset: where.Offset, Terms: where.Terms})
 	case where.Form == hook.FunctionAddress:
@@ -60,29 +64,37 @@ func readArgument(t *typer, arg hook.Argument) value {
 		return t.compute(unsigned64, &returnAddressOp{Size: where.Size})
 	case where.Form == hook.Constant:
 		return t.ints.narrow(typ, 0, literal(where.Offset))
-	case where.Form == hook.InParts:
-		return t.memory.load(fromRegisters(t, arg), false)
-	case where.Form == hook.AtSum:
-		return t.memory.load(atSum(t, arg), false)
-	case where.Form != hook.Direct:
+	case where.Form == hook.ContextAddress:
+		return t.compute(unsigned64, &contextAddressOp{})
+	case where.Form == hook.DataLoc, where.Form == hook.RelLoc:
 		return variableField(t, arg)
-	case len(where.Through) > 0:
-		pointer := contextWord(t, where.Offset, unsigned64, false)
-		for _, offset := range where.Through[:len(where.Through)-1] {
-			pointer = t.memory.loadScalar(&object{place: place{base: pointer, offset: offset}}, unsigned64, 8)
-		}
-		o := &object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}
-		if where.Size != 0 {
-			return t.memory.loadScalar(o, typ, where.Size)
-		}
-		return t.memory.load(o, false)
+	case where.Size != 0:
+		return t.memory.loadScalar(argumentObject(t, arg), typ, where.Size)
+	case where.Form != hook.Direct, len(where.Through) > 0: // in memory
 	case isScalar && t.target.Kind().HasPackedContext() && where.Offset%int64(size) == 0:
 		return t.ints.narrow(typ, 0, &contextFieldOp{Offset: where.Offset, Size: size})
 	case isScalar && !t.target.Kind().HasPackedContext() && where.Offset%8 == 0:
 		untyped := typ == unsigned64 && strings.HasPrefix(arg.Name, "arg") // so it may be any kind of pointer
 		return contextWord(t, where.Offset, typ, !untyped && verifierReads(typ))
 	}
-	return t.memory.load(&object{typ: arg.Type, place: contextPlace(t, arg.Place.Offset)}, false)
+	return t.memory.load(argumentObject(t, arg), false)
+}
+
+// argumentObject is the memory that holds an argument.
+func argumentObject(t *typer, arg hook.Argument) *object {
+	switch where := arg.Place; {
+	case where.Form == hook.InParts:
+		return fromRegisters(t, arg)
+	case where.Form == hook.AtSum:
+		return atSum(t, arg)
+	case len(where.Through) > 0:
+		pointer := contextWord(t, where.Offset, unsigned64, false)
+		for _, offset := range where.Through[:len(where.Through)-1] {
+			pointer = t.memory.loadScalar(&object{place: place{base: pointer, offset: offset}}, unsigned64, 8)
+		}
+		return &object{typ: arg.Type, place: place{base: pointer, offset: where.Through[len(where.Through)-1]}}
+	}
+	return &object{typ: arg.Type, place: contextPlace(t, arg.Place.Offset)}
 }
 
 // verifierReads reports whether a program whose arguments the verifier types

@@ -38,6 +38,12 @@ func (g *generator) program(code []step) {
 
 // finish has package ir turn the program into instructions.
 func (g *generator) finish(name string) *Probe {
+	main := g.lower(name)
+	g.counters.Map = g.kernel.Counters(len(g.faults))
+	return &Probe{Main: main, Faults: g.faults}
+}
+
+func (g *generator) lower(name string) *assemble.Func {
 	start := g.At
 	main, err := g.Finish(assemble.Identifier(name), ir.Scratch{
 		Result: g.target.Kind().NeutralResult(),
@@ -46,8 +52,7 @@ func (g *generator) finish(name string) *Probe {
 	})
 	g.At = start
 	g.check(err)
-	g.counters.Map = g.kernel.Counters(len(g.faults))
-	return &Probe{Main: main, Faults: g.faults}
+	return main
 }
 
 // check refuses the probe at the present step if err is not nil.

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,6 +76,9 @@ func (r *reporter) attempt(try func()) (err error) {
 type missing struct{ error }
 
 func (m missing) Unwrap() error { return m.error }
+
+// LacksName reports whether a probe was refused for reading a parameter or a member that is not there.
+func LacksName(err error) bool { return errors.As(err, new(missing)) }
 
 func (r *reporter) noAttribute(owner, name string, known ...string) value {
 	return r.refuseMissing("%s has no .%s in a probe%s", owner, name, fault.Suggest(name, known))

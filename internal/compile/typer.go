@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"errors"
 	"slices"
 
 	"go.starlark.net/starlark"
@@ -30,6 +29,7 @@ type typer struct {
 	memory    *memory
 	unifier   *unifier
 	comparer  *comparer
+	call      callRecord
 }
 
 // newTyper starts a run. Only the inferred types last from the run before.
@@ -93,11 +93,11 @@ func (t *typer) follow(v value, path ...string) value {
 // has types an attribute only to see whether it exists, and drops its steps.
 func (t *typer) has(x value, name string) bool {
 	var err error
-	before := t.variables
+	before, call := t.variables, t.call
 	t.variables = variables{}
 	t.collect(new([]step), func() { err = t.attempt(func() { t.attribute(x, name) }) })
-	t.variables = before
-	return !errors.As(err, new(missing))
+	t.variables, t.call = before, call
+	return !LacksName(err)
 }
 
 func (t *typer) unary(op syntax.Token, v value) value {

@@ -46,7 +46,9 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	}
 	advice := fault.Suggest(name, names)
 	switch {
-	case (name == "regs" || name == "ip") && c.Implicit == nil:
+	case name == "elapsed":
+		advice = "; it needs one " + joinKinds(", ", Kind.IsReturn) + " or sys_exit tracepoint"
+	case name == "regs" || name == "ip":
 		advice = "; only kprobes, uprobes, markers and perf events have the registers"
 	case name == "ret" && !h.Kind.IsReturn():
 		advice = "; a return value needs a " + joinKinds(", ", Kind.IsReturn) + " or sys_exit tracepoint"

@@ -66,6 +66,8 @@ type Place struct {
 	Parts   []Part // for InParts
 	Terms   []Term // for AtSum and Sum
 	GoTypes *GoTypes
+	// AtEntry says that the place is in the context of the call's entry, not of its return.
+	AtEntry bool
 }
 
 // Part is the low Size bytes of a register, which belong At an offset in a value.
@@ -102,6 +104,10 @@ const (
 	FunctionAddress
 	// ReturnAddress is where the user function is returning to.
 	ReturnAddress
+	// ContextAddress is the address of the context.
+	ContextAddress
+	// Elapsed is the nanoseconds since the call's entry.
+	Elapsed
 )
 
 // PIDNamespace identifies the namespace whose process ids bpfsh reports.

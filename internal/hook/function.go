@@ -92,6 +92,11 @@ func whyNoParameters(h Hook, function Function) string {
 func kprobeContext(arch Arch, h Hook, function Function) Context {
 	c := arch.convention()
 	context := Context{Raw: c.rawRegisters(h), Implicit: threadArguments(arch, h)}
+	atEntry := Place{Form: Sum, Terms: []Term{{c.stack, 1}}}
+	if h.Kind.IsReturn() {
+		atEntry.Offset = -arch.ReturnAddressSize()
+	}
+	context.Implicit[CallArgument] = callMark(atEntry)
 	result := Argument{Name: "ret", Type: wordType, Place: Place{Offset: c.result}}
 	if function.Syscall != nil {
 		result.Type = longType
@@ -115,7 +120,8 @@ func kprobeContext(arch Arch, h Hook, function Function) Context {
 // trampolineContext describes fentry and fexit, which get each parameter in
 // whole words, and then the result.
 func trampolineContext(h Hook, function Function) Context {
-	var context Context
+	// One frame of the trampoline serves both ends of a call.
+	context := Context{Implicit: map[string]func() Argument{CallArgument: callMark(Place{Form: ContextAddress})}}
 	if function.Declaration == nil {
 		return context
 	}

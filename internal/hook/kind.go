@@ -41,6 +41,8 @@ type description struct {
 	neutral int32
 
 	isReturn, isUser, isUserFunction bool
+	// entry, if set, finds where the calls that return at a hook begin.
+	entry func(Hook) (Hook, bool)
 	// bareContext, if set, gives what every hook of the kind offers.
 	bareContext   func(Arch, Hook) Context
 	packedContext bool

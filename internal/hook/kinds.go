@@ -33,6 +33,7 @@ var Kprobe = Kind{&description{
 // Kretprobe is the return from a kernel function.
 var Kretprobe = Kind{&description{
 	name:           "kretprobe",
+	entry:          entryOfKind(Kprobe),
 	usage:          "FUNC",
 	aliases:        []string{"kr", "kretprobe.multi"},
 	syscallSection: "kretsyscall",
@@ -65,6 +66,7 @@ var Fentry = Kind{&description{
 // Fexit is the return from a kernel function, reached through a trampoline.
 var Fexit = Kind{&description{
 	name:            "fexit",
+	entry:           entryOfKind(Fentry),
 	usage:           "FUNC",
 	aliases:         []string{"fr", "kretfunc"},
 	parse:           parseKernelFunction,
@@ -80,6 +82,7 @@ var Fexit = Kind{&description{
 // Tracepoint is a tracepoint with the fields that tracefs shows.
 var Tracepoint = Kind{&description{
 	name:          "tracepoint",
+	entry:         syscallEntry,
 	usage:         "CATEGORY:NAME",
 	aliases:       []string{"t", "tp"},
 	parse:         parseScopedName,
@@ -140,6 +143,7 @@ var Uprobe = Kind{&description{
 // Uretprobe is the return from a function in a binary.
 var Uretprobe = Kind{&description{
 	name:                    "uretprobe",
+	entry:                   entryOfKind(Uprobe),
 	usage:                   "BINARY:SYMBOL",
 	aliases:                 []string{"ur", "uretprobe.multi"},
 	parse:                   parseUserFunction,

@@ -60,11 +60,7 @@ func (c convention) onStack(offset int64) Place {
 }
 
 func goneAtReturn(kind Kind) string {
-	advice := "arguments are gone when a " + kind.String() + " fires; save them in a map at the function's entry"
-	if !kind.IsUser() {
-		advice += ", or use fexit"
-	}
-	return advice
+	return "arguments are gone when a " + kind.String() + " fires, and are saved for it only if it names its function"
 }
 
 // largestInRegisters is the size of the largest value that is passed in registers.

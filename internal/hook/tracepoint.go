@@ -9,7 +9,7 @@ import (
 
 // TracepointContext describes a tracepoint with these fields.
 func TracepointContext(h Hook, fields []Field, types Types) Context {
-	var context Context
+	context := Context{Implicit: map[string]func() Argument{CallArgument: callMark(Place{Form: Constant})}}
 	for _, field := range fields {
 		argument := Argument{Name: field.Name, Place: Place{Form: field.Form, Offset: int64(field.Offset)}}
 		switch {
@@ -26,6 +26,10 @@ func TracepointContext(h Hook, fields []Field, types Types) Context {
 			argument.Type = fieldType(field, types)
 		}
 		context.Named = append(context.Named, argument)
+		// A new task returns from a call that it never entered, and may have the address of one that has exited.
+		if h.Scope == "raw_syscalls" && argument.Name == "id" {
+			context.Implicit[CallArgument] = callMark(argument.Place)
+		}
 		if argument.Name == "ret" {
 			context.Return = &argument
 		}

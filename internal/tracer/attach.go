@@ -56,6 +56,7 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process
 }
 
 func (l *Link) attachAll(call *api.Call, code Code) error {
+	code.skip = l.Link.Skip
 	for _, hooks := range byKind(l.Link.Hooks) {
 		parts, err := code.Parts(call, hooks)
 		if err != nil {
@@ -65,6 +66,9 @@ func (l *Link) attachAll(call *api.Call, code Code) error {
 			kind := hooks[0].Kind
 			if part.Main, err = l.filter.Guard(part.Main, kind, call.Caller()); err != nil {
 				return err
+			}
+			if part.isPaired() {
+				l.Link.CountUnpaired(part.runtime.countUnpaired)
 			}
 			if !kind.Targeted() {
 				err = l.attachPart(call, part)
@@ -81,6 +85,12 @@ func (l *Link) attachAll(call *api.Call, code Code) error {
 
 func (l *Link) attachPart(call *api.Call, part CodePart) error {
 	target := l.Link.Target(part.Hooks, part.Main, part.Loaded != nil)
+	if part.isPaired() {
+		if err := l.attachEntries(call, part); err != nil {
+			return err
+		}
+		target = l.Link.PairedTarget(part.Hooks, part.Main, false)
+	}
 	program, err := LoadPart(call, part, target, "")
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 
@@ -11,12 +12,13 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 // compileProbe compiles a function for hooks of one kind, into a part for each
-// group of hooks that can share a program.
-func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]CodePart, error) {
+// group of hooks that can share a program. A hook that lacks what the function reads is offered to skip, if that is set.
+func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook, skip func(hook.Hook, error) error) ([]CodePart, error) {
 	if err := KernelTypes(call.State).CheckFile(); err != nil {
 		return nil, err
 	}
@@ -25,7 +27,10 @@ func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]C
 	for len(hooks) > 0 {
 		target := &ProbeTarget{attacher: Attacher(call.State), Contexts: contexts, Hooks: hooks}
 		part, err := CompileFor(call, fn, target)
-		if err != nil {
+		if compile.LacksName(err) && skip != nil && len(target.asked) > 0 && skip(hooks[0], cause(err)) == nil {
+			hooks = hooks[1:]
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		hooks = slices.Clone(hooks[1:])
@@ -49,6 +54,14 @@ func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook) ([]C
 	return parts, nil
 }
 
+// cause is a refusal without its place in the script.
+func cause(err error) error {
+	if located := new(source.Error); errors.As(err, &located) {
+		return located.Err
+	}
+	return err
+}
+
 func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (CodePart, error) {
 	runtime := &CompiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
 	call.IfFails(func() error { return call.Release(runtime) })
@@ -61,7 +74,7 @@ func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (Cod
 	if err != nil {
 		return CodePart{}, err
 	}
-	runtime.Faults = probe.Faults
+	runtime.Faults, runtime.entry = probe.Faults, probe.Entry
 	return CodePart{Hooks: target.Hooks, Main: probe.Main, runtime: runtime, uses: uses}, nil
 }
 

@@ -3,6 +3,7 @@ package tracer
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -16,6 +17,7 @@ type Link struct {
 	Link     *attach.Link
 	filter   *attach.Filter
 	Programs []*Program
+	entries  []*Program // that return probes need
 	at       source.Location
 	detached bool
 	watches  []*LossWatch
@@ -50,7 +52,7 @@ func (l *Link) StopsSlowly() {}
 func (l *Link) Close() error { return errors.Join(l.Stop(), l.filter.Close()) }
 
 func (l *Link) releasePrograms(state *script.State) (err error) {
-	for _, program := range l.Programs {
+	for _, program := range slices.Concat(l.Programs, l.entries) {
 		err = errors.Join(err, state.Release(program))
 	}
 	return err

@@ -31,13 +31,15 @@ type Code struct {
 	Function *starlark.Function
 	Assembly *assemble.Func
 	Loaded   *Program
+
+	skip func(hook.Hook, error) error
 }
 
 // Parts turns code into the programs that hooks of one kind need.
 func (code Code) Parts(call *api.Call, hooks []hook.Hook) ([]CodePart, error) {
 	switch p := code.Loaded; {
 	case code.Function != nil:
-		return compileProbe(call, code.Function, hooks)
+		return compileProbe(call, code.Function, hooks, code.skip)
 	case p != nil:
 		return []CodePart{{Hooks: hooks, Main: p.main, runtime: p.runtime, uses: p.uses, Loaded: p}}, p.fits(hooks)
 	}

@@ -29,6 +29,8 @@ type CompiledRuntime struct {
 	Faults          []compile.Fault
 	counters        *privateMap
 	wideResult      *privateMap
+	unpaired        *privateMap
+	entry           *assemble.Func // see compile.Probe
 	maps            []*bpfmap.Map
 	programs        int
 	takesUserStacks bool

@@ -53,7 +53,13 @@ func (a *Attacher) Context(h hook.Hook) (hook.Context, error) {
 	if h.IsBare() {
 		return hook.BareContext(hook.Native(), h.Kind), nil
 	}
-	return a.providers[h.Kind].context(h)
+	context, err := a.providers[h.Kind].context(h)
+	entry, paired := h.Entry()
+	if err != nil || !paired {
+		return context, err
+	}
+	atEntry, err := a.providers[entry.Kind].context(entry)
+	return context.WithEntry(atEntry), err
 }
 
 // PIDNamespace returns bpfsh's own. It opens no BTF in the initial namespace.

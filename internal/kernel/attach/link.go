@@ -39,6 +39,8 @@ type Link struct {
 	returns       *returnProbes
 	// nestedSamplesOf is the last program whose samples inside other programs are counted.
 	nestedSamplesOf *ebpf.Program
+	// withoutEntry are the return hooks that were skipped for want of their entries.
+	withoutEntry []hook.Hook
 	// blind says that some probe can miss events without the kernel counting them.
 	blind bool
 	// missedBefore is what the probes that are gone had missed.
@@ -105,6 +107,19 @@ func (l *Link) Add(ctx context.Context, hooks []hook.Hook, code *assemble.Func, 
 	if err := l.watch(program); err != nil {
 		return err
 	}
+	return l.addSites(ctx, hooks, code, program, target, func(s site, err error) error {
+		if err != nil {
+			return l.Skip(s.Hook, err)
+		}
+		l.noteAttached(s.Hook)
+		return nil
+	})
+}
+
+// An outcome is told how attaching went at a site. Its own error ends the attaching.
+type outcome func(site, error) error
+
+func (l *Link) addSites(ctx context.Context, hooks []hook.Hook, code *assemble.Func, program *ebpf.Program, target loader.Target, done outcome) error {
 	use := assemble.AnyUse
 	if code != nil && hooks[0].Kind.IsUser() {
 		use = code.ContextUse()
@@ -113,18 +128,19 @@ func (l *Link) Add(ctx context.Context, hooks []hook.Hook, code *assemble.Func, 
 	for i, h := range hooks {
 		sites[i] = site{h, uint64(i), use}
 	}
+	if sites = slices.DeleteFunc(sites, l.lacksEntry); len(sites) == 0 {
+		return nil
+	}
 	p := l.attacher.providers[hooks[0].Kind]
 	if multi, ok := p.(multiProvider); ok && target.AttachType != hooks[0].Kind.AttachType() {
-		return l.addMulti(ctx, multi, sites, program)
+		return l.addMulti(ctx, multi, sites, program, done)
 	}
 	l.NeedsMainThread = l.NeedsMainThread || l.process != nil && hooks[0].Kind.IsUser()
 	for _, s := range sites {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := l.attempt(func() error { return p.attach(l, s, program) }); err == nil {
-			l.noteAttached(s.Hook)
-		} else if err := l.Skip(s.Hook, err); err != nil {
+		if err := done(s, l.attempt(func() error { return p.attach(l, s, program) })); err != nil {
 			return err
 		}
 	}
@@ -139,25 +155,25 @@ func (l *Link) noteAttached(h hook.Hook) {
 
 // addMulti halves a batch that fails, since the kernel does not say which hook
 // it refused.
-func (l *Link) addMulti(ctx context.Context, p multiProvider, sites []site, program *ebpf.Program) error {
+func (l *Link) addMulti(ctx context.Context, p multiProvider, sites []site, program *ebpf.Program, done outcome) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	switch err := l.attempt(func() error { return p.attachMulti(l, sites, program) }); {
 	case err == nil:
 		for _, s := range sites {
-			l.noteAttached(s.Hook)
+			err = errors.Join(err, done(s, nil))
 		}
-		return nil
+		return err
 	case len(sites) == 1:
-		return l.Skip(sites[0].Hook, err)
+		return done(sites[0], err)
 	case errno.IsExhaustion(err):
 		return err
 	}
-	if err := l.addMulti(ctx, p, sites[:len(sites)/2], program); err != nil {
+	if err := l.addMulti(ctx, p, sites[:len(sites)/2], program, done); err != nil {
 		return err
 	}
-	return l.addMulti(ctx, p, sites[len(sites)/2:], program)
+	return l.addMulti(ctx, p, sites[len(sites)/2:], program, done)
 }
 
 // attempt undoes what attach did if it fails, so that no hook is half attached.

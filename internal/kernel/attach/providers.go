@@ -64,6 +64,9 @@ type overloader interface {
 	overloads(h hook.Hook, process *pidns.Process) []hook.Hook
 }
 
+// A stackPointerLoser may have multi links that do not give a return probe the stack pointer.
+type stackPointerLoser interface{ multiLosesStackPointer() bool }
+
 // A targetNamer loads programs for another name than the hook's AttachTo.
 type targetNamer interface{ attachTo(h hook.Hook) string }
 

@@ -176,6 +176,8 @@ func (helperTarget) Kind() hook.Kind { return hook.RawTracepoint }
 func (helperTarget) Arch() hook.Arch { return hook.Native() }
 func (helperTarget) Names() []string { return nil }
 
+func (helperTarget) Entry() compile.Target { return nil }
+
 func (helperTarget) Argument(string) (hook.Argument, error) {
 	return hook.Argument{}, errors.ErrUnsupported
 }

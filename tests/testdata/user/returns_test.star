@@ -129,7 +129,8 @@ def test_results_in_go():
     expect(command, {"main.several": [(6, 6, "done", -2, True)]}, value = lambda c: (c.ret[0], c.count, c.ret1, c.p.Y, c.err.data != 0))
     expect(command, {"main.onStack": [(True, 7, 8)]}, value = lambda c: (c.ret[0], c.ret1[0], c.ret1[1]))
     assert.fails(lambda: attach("uretprobe:%s:main.empty" % command[0], lambda c: print(c.ret)), "returns nothing")
-    assert.fails(lambda: attach("uretprobe:%s:main.panics" % command[0], lambda c: print(c.arg0)), "arguments are gone")
+    expect(command, {"main.several": [(5, 5, 6)]}, value = lambda c: (c.n, c.arg0, c.count))
+    expect(command, {"main.onStack": [7]}, value = lambda c: c.skipped[0])
 
 def test_funclatency_in_go():
     rows = timed(built("returns-go"), "main.descend", "main.empty")
@@ -145,3 +146,13 @@ def test_funclatency_pairs_each_call():
         (built("returns-cc-gcc"), {"parse": 2, "forwards": 2}),
     ]:
         assert.eq({name: row["count"] for name, row in timed(command, *want).items()}, want)
+
+def test_parameters_at_returns_in_go():
+    """Goroutines recurse side by side, on stacks that move as they grow."""
+    seen = returned(built("returns-go"), ["main.descend"], value = lambda c: (current.goroutine, c.n))["main.descend"]
+    depths = {}
+    for goroutine, n in seen:
+        depths.setdefault(goroutine, []).append(n)
+    assert.eq(len(seen), 200)
+    for found in depths.values():
+        assert.eq([n for i, n in enumerate(found) if n != 0 and n != found[i - 1] + 1], [])
