@@ -107,3 +107,11 @@ def test_an_event_that_never_has_a_counter_gives_no_number():
     reading = counters.read()[job.path]["cycles"]
     assert.eq((reading.status, reading.scaled, theirs.read().scaled), ("never scheduled", None, None))
     hog.close()
+
+def test_compare_gives_a_probes_cost_in_instructions():
+    workload = bench.syscall("getuid")
+    variants = {"probe": lambda: attach(workload.uprobe, lambda ctx: None, pid = workload.pid)}
+    result = bench.compare(workload, variants, 6, 500, events = "{instructions:u,instructions:k}")
+    in_loop = result["baseline"].events["instructions:u"].count
+    assert.true(4 <= in_loop and in_loop < 5, "a loop of four instructions took %s" % in_loop)
+    assert.gt(result["probe"].events["instructions:k"].low, 100)
