@@ -59,8 +59,8 @@ def time_calls():
     }
 
     probes_per_call = probe_runs.value // CALLS
-    if probes_per_call:
-        stamps = probe_times.values()
+    stamps = probe_times.values()
+    if probes_per_call and stamps[0]:
         parts["in"] = mean(minus(stamps[::probes_per_call], befores))
         parts["out"] = mean(minus(afters, stamps[probes_per_call - 1::probes_per_call]))
     return parts

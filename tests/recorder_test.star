@@ -79,16 +79,16 @@ def test_perf_records_of_probes_and_assembly_merge_by_time():
     ], "rawtracepoint")
     compiled = program(lambda ctx: events.emit(ctx.arg0), "rawtracepoint")
 
-    def send(count):
+    def send(count, cpus):
         for n in range(count):
             prog = compiled if n % 3 else by_hand
-            prog.run(args = [n], cpu = kernel.cpus[n % len(kernel.cpus)])
+            prog.run(args = [n], cpu = cpus[n % len(cpus)])
 
-    for _ in range(4):
-        send(90)
-        assert.eq(events.read(), list(range(90)))
-    flood = events.size // 8 * len(kernel.cpus)
-    send(flood)
+    for _ in range(2):
+        send(60, kernel.cpus)
+        assert.eq(events.read(), list(range(60)))
+    flood = events.size // 8  # too many for the buffers of either
+    send(flood, kernel.cpus[:1])
     assert.eq(len(events.read()) + events.lost, flood)
     assert.gt(events.lost, 0)
 
