@@ -108,22 +108,68 @@ def test_a_running_process_changes_cgroup():
         task.finish()
         assert.eq(writes(counters, c, d), [5 * n, 2 * n], "another moves it")
 
+def writes_by_name(readings, parent):
+    return {path.removeprefix(parent.path): each[WRITES].value for path, each in readings.items()}
+
+def brief_job(name, parent, count):
+    job = cgroup.create(name, parent = parent)
+    writer(count, cgroup = job).wait()
+    job.remove()
+
 def test_new_cgroups_are_followed_from_their_start():
     [parent] = family()
-    counters = count_cgroups([WRITES], [])
-    counters.follow(lambda paths: [path for path in paths if path.startswith(parent.path + "/job")])
-
-    def counts():
-        return {path.removeprefix(parent.path): each[WRITES].value for path, each in counters.read().items()}
-
+    counters = count_cgroups([WRITES], [cgroup.pattern("job*", under = parent)])
     for name, count in [("job-a", 3), ("job-a", 4), ("other", 5)]:
-        brief = cgroup.create(name, parent = parent)
-        writer(count, cgroup = brief).wait()
-        brief.remove()
+        brief_job(name, parent, count)
     lasting = cgroup.create("job-b", parent = parent)
     writer(6, cgroup = lasting).wait()
-    assert.eq(counts(), {"/job-a": 7, "/job-b": 6})
-    assert.eq(counts(), {"/job-b": 6})
+    for read in (counters.read, counters.read, lambda: counters.interval().readings):
+        assert.eq(writes_by_name(read(), parent), {"/job-a": 7, "/job-b": 6})
+    assert.eq(writes_by_name(counters.interval().readings, parent), {"/job-b": 0})
+    brief_job("job-a", parent, 2)
+    assert.eq(writes_by_name(counters.interval().readings, parent), {"/job-a": 2, "/job-b": 0})
+
+def test_a_pattern_is_followed_through_parents_that_come_and_go():
+    parent, old, kept = family("old", "kept")
+    cgroup.create("x.job", parent = kept)
+    counters = count_cgroups([WRITES], [parent.dir + "/**/*.job"])
+    new = cgroup.create("new", parent = parent)
+    brief_job("a.job", old, 1)
+    brief_job("b.job", cgroup.create("deep", parent = new), 2)
+    brief_job("c.other", new, 3)
+    old.remove()
+    new.remove()
+    expected = {"/kept/x.job": 0, "/old/a.job": 1, "/new/deep/b.job": 2}
+    assert.eq(writes_by_name(counters.read(), parent), expected)
+
+def test_a_path_is_followed_when_it_is_made_again():
+    parent, outer = family("outer")
+    inner = cgroup.create("[a]", parent = outer)
+    by_value, by_path = count_cgroups([WRITES], [inner]), count_cgroups([WRITES], [inner.path])
+    writer(1, cgroup = inner).wait()
+    outer.remove()
+    brief_job("[a]", cgroup.create("outer", parent = parent), 2)
+    assert.eq(writes(by_value, inner) + writes(by_path, inner), [3, 3])
+
+def test_a_pattern_counts_from_when_it_is_added():
+    [parent] = family()
+    counters = count_cgroups([WRITES], [])
+    job = cgroup.create("job", parent = parent)
+    writer(9, cgroup = job).wait()
+    counters.add(parent.path + "/*")
+    writer(2, cgroup = job).wait()
+    assert.eq(writes_by_name(counters.read(), parent), {"/job": 2})
+
+def test_patterns():
+    parent, a, odd = family("a", "[a]*")
+    inner = cgroup.create("x", parent = odd)
+    assert.eq(cgroup.pattern(".", under = odd).find(), [odd])
+    assert.eq(cgroup.pattern("*", under = odd).find(), [inner])
+    assert.eq(cgroup.pattern("*/x", under = parent).parents(), [cgroup.open("/"), parent, odd, a])
+    everything = cgroup.find(parent.path + "/**")
+    for text in ("*", "**", "**/x", "*/*", "a", "**/**/?", "[a]*", "a/**", "cgroup.procs"):
+        pattern = cgroup.pattern(text, under = parent)
+        assert.eq([group for group in everything if pattern.matches(group.path)], pattern.find(), text)
 
 def test_a_cgroup_vanishes_and_returns():
     parent, child = family("child")

@@ -14,11 +14,11 @@ def open_events(events):
     """Opens a system-wide counter for each event that this machine has, and warns of the others.
 
     The result has `names`, of all the events; `sources`, with a `counter` and a `clock` for each
-    that opened; `hardware`, if any may have to take turns; and `timed`, if probes can read a
-    counter's times.
+    that opened; `hardware`, if any may have to take turns; and `timed`, if probes are to read each
+    counter's times. Software events need none, as they always run.
 
-    Where they cannot, a hardware event gets a clock in its group. The kernel runs that clock only
-    while the group is on the hardware, so it tells how long the event ran.
+    Where probes cannot read times, a hardware event gets a clock in its group. The kernel runs that
+    clock only while the group is on the hardware, so it tells how long the event ran.
     """
     groups = perf.groups(events)
     names = [name for group in groups for name in group]
@@ -46,11 +46,12 @@ def open_events(events):
         close()
         fail("on this kernel each hardware event or {group} needs a clock too, which makes " +
              "%d counters; the most is %d" % (len(sources) + clocks, _MOST_COUNTERS))
+    hardware = any([source.counter.hardware for source in sources])
     return struct(
         names = names,
         sources = sources,
-        timed = timed,
-        hardware = any([source.counter.hardware for source in sources]),
+        timed = timed and hardware,
+        hardware = hardware,
         close = close,
     )
 
@@ -71,60 +72,49 @@ def _open_group(names, timed):
         counters.close()
         counters = perf.open("{%s}" % ",".join(names + [_CLOCK]))
         clock = counters[_CLOCK]
-    return [struct(counter = counters[name], clock = clock) for name in names]
+    return [struct(name = name, counter = counters[name], clock = clock) for name in names]
 
 def reading_maker(events):
-    """Returns a function from rows of counts, one for each CPU, to {event: reading}.
+    """Returns a function that gives {event: reading} for what was gained between two counts.
 
-    Make it after the slices have been flushed. Without hardware events, one summed row will do.
+    Each count is a row for each CPU. Without hardware events, one summed row will do.
+    Make the function after the slices have been flushed.
     """
     totals = [source.counter.read() for source in events.sources]
 
     # A clock is not read at quite the same moment as the time, so it is used only if need be.
     waited = [total.running < total.enabled for total in totals]
-    counted = [source.counter.event for source in events.sources]
+    counted = [source.name for source in events.sources]
     unsupported = {name: _UNSUPPORTED for name in events.names}
 
-    def software_readings(rows):
+    def software_readings(rows_before, rows):
         readings = dict(unsupported)
-        for name, count in zip(counted, rows[0]):
-            readings[name] = _exact_reading(count.value, count.enabled)
+        for name, before, now in zip(counted, rows_before[0], rows[0]):
+            value, enabled = now.value - before.value, now.enabled - before.enabled
+            readings[name] = struct(
+                status = "counted",
+                value = value,
+                enabled = enabled,
+                running = enabled,
+                scaled = value,
+            )
         return readings
 
-    def hardware_readings(rows):
+    def hardware_readings(rows_before, rows):
         readings = dict(unsupported)
-        for name, source, counts, has_waited in zip(counted, events.sources, zip(*rows), waited):
-            per_cpu = [_part(count, has_waited) for count in counts]
-            readings[name] = _scaled_reading(source.counter, per_cpu)
+        for i, source in enumerate(events.sources):
+            pairs = zip(rows_before, rows)
+            per_cpu = [_gain(before[i], now[i], waited[i]) for before, now in pairs]
+            readings[counted[i]] = _scaled_reading(source.counter, per_cpu)
         return readings
 
     return hardware_readings if events.hardware else software_readings
 
-def gain(events, name, before, now):
-    """The reading of an event for the time between two readings. `before` may be None."""
-    if before == None or now.status == "unsupported":
-        return now
-    if not hasattr(now, "per_cpu"):
-        return _exact_reading(now.value - before.value, now.enabled - before.enabled)
-    per_cpu = []
-    for old, new in zip(before.per_cpu, now.per_cpu):
-        per_cpu.append(tuple([max(later - earlier, 0) for earlier, later in zip(old, new)]))
-    [counter] = [source.counter for source in events.sources if source.counter.event == name]
-    return _scaled_reading(counter, per_cpu)
-
-def _part(count, has_waited):
+def _gain(before, now, has_waited):
     """One CPU's (value, enabled, running)."""
-    waiting = min(max(count.waiting, 0), count.enabled) if has_waited else 0
-    return count.value, count.enabled, count.enabled - waiting
-
-def _exact_reading(value, enabled):
-    return struct(
-        status = "counted",
-        value = value,
-        enabled = enabled,
-        running = enabled,
-        scaled = value,
-    )
+    enabled = now.enabled - before.enabled
+    waiting = min(max(now.waiting - before.waiting, 0), enabled) if has_waited else 0
+    return now.value - before.value, enabled, enabled - waiting
 
 def _scaled_reading(counter, per_cpu):
     total = counter.total(per_cpu)

@@ -4,7 +4,7 @@ A cgroup's figures include its descendants'. --pid stands for that process's
 cgroup, and a command runs in a new one.
 """
 
-load("@bpfsh/cgroups.star", "count_cgroups", "interval_reader")
+load("@bpfsh/cgroups.star", "count_cgroups")
 load("@bpfsh/tool.star", "setup", "usage")
 
 tool = setup(
@@ -31,42 +31,30 @@ if tool.options.pid:
     top = cgroup_of(tool.options.pid)
 else:
     top = tool.cgroup or cgroup.open("/")
-top_prefix = top.path.rstrip("/")
 
-def escape_wildcards(path):
-    return "".join(["[%s]" % char if char in "*?[" else char for char in path.elems()])
+levels = [cgroup.pattern("*/" * depth, under = top) for depth in range(1, tool.options.depth + 1)]
+counters = count_cgroups(tool.options.events, [top] + levels)
 
-def shown_cgroups():
-    groups = [top]
-    for depth in range(1, tool.options.depth + 1):
-        groups += cgroup.find(escape_wildcards(top_prefix) + "/*" * depth)
-    return groups
-
-def is_shown(path):
-    if path == top.path:
-        return True
-    if not path.startswith(top_prefix + "/"):
-        return False
-    depth = path.removeprefix(top_prefix).count("/")
-    return depth <= tool.options.depth
-
-counters = count_cgroups(tool.options.events, shown_cgroups())
-counters.follow(lambda paths: [path for path in paths if is_shown(path)])
-for group in shown_cgroups():  # in case one was made meanwhile
-    counters.add(group)
-read_gains = interval_reader(counters)
+def derived_columns(counts, elapsed):
+    columns = {}
+    for name, figure in perf.derive(counts, elapsed).items():
+        if name == "cpus_used":
+            columns["cpu_percent"] = None if figure == None else round(100 * figure, 1)
+        else:
+            columns[name] = None if figure == None else round(figure, 4)
+    return columns
 
 def report(tick):
+    interval = counters.interval()
     rows = []
-    for path, readings in sorted(read_gains().items()):
-        gains = {event: readings[event].scaled for event in tool.options.events}
-        cpu_ns = gains.get("cpu-clock")
-        if cpu_ns != None:
-            percent = 100 * cpu_ns / (tick.seconds * 1e9)
-            gains = {"cpu_percent": round(percent, 1)} | gains
-        if path == top.path or any(gains.values()):
-            rows.append({"cgroup": path} | gains)
-    tool.rows(tick, rows)
+    for path, readings in sorted(interval.readings.items()):
+        counts = {event: reading.scaled for event, reading in readings.items()}
+        has_run = any([reading.enabled for reading in readings.values()])
+        if has_run or path == top.path:
+            rows.append({"cgroup": path} | derived_columns(counts, interval.elapsed) | counts)
 
-read_gains()  # the first interval starts here
+    # The counters are read a little after the tick, and on a busy machine much later.
+    tool.rows(struct(seconds = interval.elapsed / 1e9), rows)
+
+tool.on_start(counters.interval)  # the first interval starts here
 tool.run(report)

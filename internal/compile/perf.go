@@ -2,6 +2,7 @@ package compile
 
 import (
 	"github.com/cilium/ebpf/asm"
+	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/fault"
@@ -26,7 +27,15 @@ const failedCounterRead = "a perf counter could not be read on this CPU"
 // read ends the run if it fails, since a zero would make a huge difference
 // from the reading before.
 func (p *perfValue) read(t *typer, args arguments) value {
-	unpack(t, "read", args)
+	if times := unpack(t, "read", args, "times?")[0]; times != nil {
+		wanted, ok := constantOf[starlark.Bool](times)
+		if !ok {
+			t.refuse("times must be a constant True or False, not %s", times.describe())
+		}
+		if !wanted {
+			return &tuple{names: []string{"value"}, items: []value{t.compute(natural, &perfCountOp{Counter: p})}}
+		}
+	}
 	if !t.kernel.ReadsPerfTimes() {
 		return &untimedReading{t.compute(natural, &perfCountOp{Counter: p})}
 	}

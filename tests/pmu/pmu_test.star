@@ -4,7 +4,7 @@ That PMU has seven counters. A cycle takes a nanosecond, and an instruction eigh
 busy the host is. So a count is checked against time, and against the kernel's own count of it.
 """
 
-load("@bpfsh/cgroups.star", "count_cgroups", "interval_reader")
+load("@bpfsh/cgroups.star", "count_cgroups")
 
 CPU = kernel.cpus[-1]
 SPELLINGS = ["cycles", "cpu-cycles", "r11", "cpu_cycles"]
@@ -89,11 +89,10 @@ def test_multiplexed_cgroups_agree_with_the_kernels_own_events():
     job, idle = cgroup.create("job"), cgroup.create("idle")
     counters = count_cgroups(SPELLINGS[:8] + ["{%s,%s}" % tuple(SPELLINGS[8:])], [job, idle])
     theirs = perf.open("cycles:D", cgroup = job)
-    read_gains = interval_reader(counters)
     for _ in range(2):
         before = theirs.read().value
         count_to(4000, cgroup = job).wait()
-        gains = read_gains()
+        gains = counters.interval().readings
         for event, reading in gains[job.path].items():
             assert.lt(reading.running, reading.enabled)
             assert_near(reading.scaled, theirs.read().value - before, event)

@@ -128,20 +128,3 @@ func createWatched(parent *cgroup.Cgroup, name string) (*createdCgroup, error) {
 	}
 	return &createdCgroup{created, note}, nil
 }
-
-func findCgroups(call *api.Call) (starlark.Value, error) {
-	var pattern string
-	if err := call.Unpack(&pattern); err != nil {
-		return nil, err
-	}
-	hierarchy, err := cgroup.HierarchyOf(pattern)
-	if err != nil {
-		return nil, err
-	}
-	groups, err := hierarchy.Find(pattern)
-	values := make([]starlark.Value, len(groups))
-	for i, group := range groups {
-		values[i] = newCgroupValue(call.State, group)
-	}
-	return starlark.NewList(values), err
-}

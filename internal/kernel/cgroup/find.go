@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -24,57 +22,13 @@ func Top() (*Cgroup, error) {
 	return h.Open(h.Mount)
 }
 
-// Find returns the cgroups that match a pattern, in order of path. Each name in
-// it is a shell pattern, and ** stands for any number of levels.
+// Find returns the cgroups that match a pattern, in order of path.
 func (h Hierarchy) Find(pattern string) ([]*Cgroup, error) {
-	if pattern == "" {
-		return nil, errors.New(`the pattern is empty; "/**" matches every cgroup`)
-	}
-	_, dir, err := h.locate(pattern)
+	p, err := h.Pattern(pattern)
 	if err != nil {
 		return nil, err
 	}
-	// A backslash stands for itself, since systemd's names are full of them.
-	rest := strings.ReplaceAll(strings.TrimPrefix(dir, h.Mount), `\`, `\\`)
-	names := strings.FieldsFunc(rest, func(r rune) bool { return r == '/' })
-	for _, name := range names {
-		if _, err := path.Match(name, ""); err != nil {
-			return nil, fmt.Errorf("the pattern %q has a malformed [...]; write [[] for a bracket", pattern)
-		}
-	}
-	var stat unix.Stat_t
-	if err := unix.Stat(h.Mount, &stat); err != nil {
-		return nil, fmt.Errorf("the cgroup hierarchy at %s: %w", h.Mount, err)
-	}
-	top := &Cgroup{Hierarchy: h, ID: stat.Ino, Path: h.Root, Dir: h.Mount}
-	found := map[string]*Cgroup{}
-	if err := top.match(names, found); err != nil {
-		return nil, err
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b *Cgroup) int {
-		return slices.Compare(strings.Split(a.Path, "/"), strings.Split(b.Path, "/"))
-	}), nil
-}
-
-func (c *Cgroup) match(names []string, found map[string]*Cgroup) error {
-	if len(names) == 0 {
-		found[c.Path] = c
-		return nil
-	}
-	rest := names[1:]
-	if names[0] == "**" {
-		if err := c.match(rest, found); err != nil {
-			return err
-		}
-		rest = names
-	}
-	children, err := c.children()
-	for _, child := range children {
-		if ok, _ := path.Match(names[0], path.Base(child.Path)); ok && err == nil {
-			err = child.match(rest, found)
-		}
-	}
-	return err
+	return p.Find()
 }
 
 // children passes over cgroups that vanish as it looks.
@@ -102,6 +56,9 @@ func (c *Cgroup) child(name string) (*Cgroup, error) {
 	var stat unix.Stat_t
 	if err := unix.Stat(child.Dir, &stat); err != nil {
 		return nil, fmt.Errorf("cgroup %s: %w", child.Path, err)
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return nil, fmt.Errorf("cgroup %s: %w", child.Path, unix.ENOTDIR)
 	}
 	child.ID = stat.Ino
 	return child, nil
