@@ -114,6 +114,7 @@ def make_slicer(events, row, totals):
     flusher = program(on_flush, "rawtracepoint", name = "cgroup_flush")
 
     def start():
+        """Returns the time at which counting began."""
         links.append(attach("rawtracepoint:cpuhp_exit", on_hotplug))
         links.append(attach("tp_btf:sched_switch", on_switch))
 
@@ -124,8 +125,10 @@ def make_slicer(events, row, totals):
                 hooks = ["rawtracepoint:" + name for name in present]
                 links.append(attach(hooks, probe))
 
+        began = nsecs()
         state[_STARTED] = 1  # Only now, as loading the probes takes longer than a short interval.
         flush()
+        return began
 
     def flush():
         """Ends the slice on each CPU, so that the totals hold everything up to now."""

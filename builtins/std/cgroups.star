@@ -14,6 +14,10 @@ _COUNT = btf.struct("count", {"value": btf.s64, "enabled": btf.s64, "waiting": b
 _NO_PREALLOC = 1
 _MOST_CGROUPS = 65536
 
+# A snapshot that takes longer than this has been interrupted, and is taken again.
+_NS_FOR_A_CPU, _NS_FOR_A_CGROUP = 250000, 20000
+_MOST_SNAPSHOTS = 3
+
 def count_cgroups(events, cgroups):
     """Starts counting perf events in cgroups, given as values, paths or patterns.
 
@@ -55,17 +59,26 @@ def count_cgroups(events, cgroups):
             rows = [_sum_rows(rows)]
         removed[path] = _add_rows(removed[path], rows)
 
+    def snapshot():
+        """Returns the totals by id, and their time, which is vague if the script was held up."""
+        allowed = _NS_FOR_A_CPU * len(no_rows) + _NS_FOR_A_CGROUP * len(watched)
+        for _ in range(_MOST_SNAPSHOTS):
+            start = nsecs()
+            slicer.flush()
+
+            # Hardware events are scaled CPU by CPU. The others need only their sum.
+            if events.hardware:
+                by_id = {id: _rows_of(per_cpu) for id, per_cpu in totals.items()}
+            else:
+                by_id = {id: [summed.counts] for id, summed in totals.totals().items()}
+            if nsecs() - start <= allowed:
+                break
+        return by_id, start
+
     def take_rows():
         """Returns the rows of each path, and the time at which they were taken."""
         follower.catch_up()
-        slicer.flush()
-        now = nsecs()
-
-        # Hardware events are scaled CPU by CPU. The others need only their sum.
-        if events.hardware:
-            by_id = {id: _rows_of(per_cpu) for id, per_cpu in totals.items()}
-        else:
-            by_id = {id: [summed.counts] for id, summed in totals.totals().items()}
+        by_id, now = snapshot()
         by_path = dict(removed)
         for id, path in watched.items():
             by_path[path] = _add_rows(by_path[path], by_id[id])
@@ -99,8 +112,7 @@ def count_cgroups(events, cgroups):
 
     follower = follow_cgroups(totals, watch, retire)
     add(patterns)
-    slicer.start()
-    last["time"] = nsecs()
+    last["time"] = slicer.start()
     return struct(
         read = read,
         interval = interval,
