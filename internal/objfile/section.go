@@ -8,9 +8,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
-
-	"github.com/bpfsh/bpfsh/internal/objfile/inflate"
 )
 
 // Slack is the spare capacity of every slice that a Section returns, so that a
@@ -71,7 +70,7 @@ func (f *File) DWARFSection(name string) (*Section, error) {
 	for _, i := range pieces {
 		load, before := f.stored, len(data)
 		if compressed(f.Sections[i]) {
-			load = f.decompress
+			load = f.inflate
 		}
 		var err error
 		if data, err = load(f.Sections[i], data); err != nil {
@@ -116,7 +115,7 @@ func (f *File) fullSize(s *elf.Section) uint64 {
 	return binary.BigEndian.Uint64(header[4:])
 }
 
-func (f *File) decompress(s *elf.Section, buf []byte) ([]byte, error) {
+func (f *File) inflate(s *elf.Section, buf []byte) ([]byte, error) {
 	packed, err := f.stored(s, nil)
 	if err != nil {
 		return nil, err
@@ -135,28 +134,19 @@ func (f *File) decompress(s *elf.Section, buf []byte) ([]byte, error) {
 	if size > maxInflation*uint64(len(packed)) {
 		return nil, Damaged(s.Name, 0, "%d compressed bytes claim to hold %d", len(packed), size)
 	}
-	before := len(buf)
-	switch method {
+	var stream io.Reader
+	switch source := bytes.NewReader(packed[header:]); method {
 	case elf.COMPRESS_ZLIB:
-		buf, err = inflate.Append(buf, packed[header:], int(size))
+		stream, err = zlib.NewReader(source)
 	case elf.COMPRESS_ZSTD:
-		buf, err = appendZstd(buf, packed[header:], size)
+		var decoder *zstd.Decoder
+		if decoder, err = zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20)); err == nil {
+			defer decoder.Close()
+		}
+		stream = decoder
 	default:
 		return nil, Damaged(s.Name, 0, "unknown compression method %d", method)
 	}
-	if err != nil {
-		return nil, Damaged(s.Name, uint64(len(buf)-before), "cannot decompress: %v", err)
-	}
-	buf, _ = extend(buf, 0)
-	return buf, nil
-}
-
-func appendZstd(buf, packed []byte, size uint64) ([]byte, error) {
-	stream, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-	if err != nil {
-		return buf, err
-	}
-	defer stream.Close()
 	// Memory follows what the stream really yields, not what the header claims.
 	var done uint64
 	for err == nil && done < size {
@@ -164,7 +154,7 @@ func appendZstd(buf, packed []byte, size uint64) ([]byte, error) {
 		buf, part = extend(buf, min(size-done, max(done, 16*uint64(len(packed)))))
 		var n int
 		n, err = io.ReadFull(stream, part)
-		buf, done = buf[:len(buf)-len(part)+n], done+uint64(n)
+		done += uint64(n)
 	}
 	if err == nil {
 		// Reading on to the end verifies the checksum.
@@ -174,7 +164,7 @@ func appendZstd(buf, packed []byte, size uint64) ([]byte, error) {
 			err = errors.New("more data than the header says")
 		}
 	}
-	return buf, err
+	return nil, Damaged(s.Name, done, "cannot decompress: %v", err)
 }
 
 // Append appends n bytes at offset to buf.
