@@ -38,6 +38,7 @@ var userPrograms = []struct {
 	{"linked", "gcc -g params.c other.c -o $OUT && objcopy --only-keep-debug $OUT $OUT.debug && objcopy -S --add-gnu-debuglink=$OUT.debug $OUT", false},
 	{"bare", "gcc params.c other.c -o $OUT", false},
 	{"shop", "gcc -g -O2 ../../../examples/user/shop.c -o $OUT", true},
+	{"loads", "sh loads.sh", true},
 	{"leader", "gcc -pthread leader.c -o $OUT", true},
 	{"stripped", "gcc -s params.c other.c -o $OUT", false},
 	{"go-O2", "CGO_ENABLED=0 go build -o $OUT params.go", true},
@@ -76,7 +77,7 @@ var userPrograms = []struct {
 }
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
-const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|entry_|32_bit|globals_in|" +
+const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|test_file|entry_|32_bit|globals_in|" +
 	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
@@ -119,7 +120,7 @@ func TestUserProbes(t *testing.T) {
 			cmd.Env = append(cmd.Env, "PROGRAMS="+programs)
 			cmd.Args = append(cmd.Args, "test", "--no-skip", "--run", tests,
 				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star",
-				"tests/testdata/user/entries_test.star", "tests/testdata/user/globals_test.star")
+				"tests/testdata/user/files_test.star", "tests/testdata/user/entries_test.star", "tests/testdata/user/globals_test.star")
 			output, err := cmd.CombinedOutput()
 			if t.Log(strings.TrimSpace(string(output))); err != nil {
 				t.Error(err)

@@ -98,6 +98,7 @@ def _scope(pid, group, child):
     running = maps.var(False)  # so that all probes start together, and none sees bpfsh set up
     pid_of = pid_finder()
     task_maps = []
+    files_of = child.pid if child else None
     if pid or group:
         _checked("--pid" if pid else "--cgroup", lambda: _try_filter(pid, group))
     if child:
@@ -137,7 +138,7 @@ def _scope(pid, group, child):
             if running.value and when(ctx) and in_command(current.task):
                 probe(ctx)
 
-        return attach(hook, guarded, pid = pid, cgroup = group)
+        return attach(hook, guarded, pid = pid, cgroup = group, files_of = files_of)
 
     def per_task(value = None, max_entries = _MOST_TASKS):
         """A map by `task_key(task)`, whose entries go when their tasks do."""

@@ -8,17 +8,17 @@ import (
 	"sync"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
-	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
+	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/stacks"
 )
 
 // Attach runs code on hooks, and returns the live link, which the session owns.
-// A process or a cgroup, unless nil, restricts it.
-func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process, group *cgroup.Cgroup) (*Link, error) {
+// The scope's process and cgroup restrict it.
+func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*Link, error) {
+	process, group := scope.Process, scope.Cgroup
 	attacher := Attacher(call.State)
-	plan, err := attacher.Resolve(hooks, process)
+	plan, err := attacher.Resolve(hooks, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -42,12 +42,10 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process
 	if link.Link.MissesLaterCPUs {
 		link.watches = append(link.watches, WatchHotplug(call, nil, "this link takes no samples"))
 	}
-	if link.Link.NeedsMainThread {
-		link.watches = append(link.watches, WatchMainThread(call, process))
+	if link.follower != nil {
+		call.Own(link.follower)
 	}
-	for _, warning := range plan.Warnings {
-		call.Warnf("%s: %s", link.Place(), warning)
-	}
+	link.warn(call.State)
 	if skipped := plan.Skipped; len(skipped) > 0 {
 		call.Warnf("%s: could not attach to %d of %d matches, which the link's .skipped lists; the first: %v",
 			link.Place(), len(skipped), len(skipped)+len(link.Link.Attached), skipped[0].Err)
@@ -56,8 +54,35 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, process *pidns.Process
 }
 
 func (l *Link) attachAll(call *api.Call, code Code) error {
+	var first []hook.Hook
+	var paths []string
+	extra := map[string][]hook.Hook{}
+	for _, h := range l.Link.Hooks {
+		if !l.Link.IsExtra(h) {
+			first = append(first, h)
+		} else if extra[h.Scope] = append(extra[h.Scope], h); len(extra[h.Scope]) == 1 {
+			paths = append(paths, h.Scope)
+		}
+	}
+	if err := l.attachHooks(call, code, first); err != nil {
+		return err
+	}
+	for _, path := range paths {
+		if err := l.attachHooks(call, code, extra[path]); err != nil {
+			if call.Context().Err() != nil || l.Link.Skip(extra[path][0].Whole(), err) != nil {
+				return err
+			}
+		}
+	}
+	if err := l.Link.Finish(); err != nil {
+		return err
+	}
+	return l.followFiles(call, code)
+}
+
+func (l *Link) attachHooks(call *api.Call, code Code, all []hook.Hook) error {
 	code.skip = l.Link.Skip
-	for _, hooks := range byKind(l.Link.Hooks) {
+	for _, hooks := range byKind(all) {
 		parts, err := code.Parts(call, hooks)
 		if err != nil {
 			return err
@@ -80,7 +105,7 @@ func (l *Link) attachAll(call *api.Call, code Code) error {
 			}
 		}
 	}
-	return l.Link.Finish()
+	return nil
 }
 
 func (l *Link) attachPart(call *api.Call, part CodePart) error {

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -17,15 +18,16 @@ import (
 )
 
 // compileProbe compiles a function for hooks of one kind, into a part for each
-// group of hooks that can share a program. A hook that lacks what the function reads is offered to skip, if that is set.
-func compileProbe(call *api.Call, fn *starlark.Function, hooks []hook.Hook, skip func(hook.Hook, error) error) ([]CodePart, error) {
+// group of hooks that can share a program. A hook that lacks what the function reads is offered to code.skip, if that is set.
+func compileProbe(call *api.Call, code Code, hooks []hook.Hook) ([]CodePart, error) {
+	fn, skip := code.Function, code.skip
 	if err := KernelTypes(call.State).CheckFile(); err != nil {
 		return nil, err
 	}
 	var parts []CodePart
 	contexts := map[hook.Hook]hook.Context{}
 	for len(hooks) > 0 {
-		target := &ProbeTarget{attacher: Attacher(call.State), Contexts: contexts, Hooks: hooks}
+		target := &ProbeTarget{attacher: Attacher(call.State), Contexts: contexts, Hooks: hooks, binary: code.binary}
 		part, err := CompileFor(call, fn, target)
 		if compile.LacksName(err) && skip != nil && len(target.asked) > 0 && skip(hooks[0], cause(err)) == nil {
 			hooks = hooks[1:]
@@ -86,6 +88,7 @@ type ProbeTarget struct {
 	Hooks    []hook.Hook
 	asked    []string
 	named    bool
+	binary   string // as in Code
 }
 
 func (t *ProbeTarget) Kind() hook.Kind { return t.Hooks[0].Kind }
@@ -118,6 +121,7 @@ func (t *ProbeTarget) Names() []string {
 	}
 	names := make([]string, len(hooks))
 	for i, h := range hooks {
+		h.Scope = cmp.Or(t.binary, h.Scope)
 		names[i] = h.String()
 	}
 	return names

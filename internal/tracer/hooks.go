@@ -2,8 +2,10 @@ package tracer
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 )
@@ -17,11 +19,11 @@ func HooksForProgram(call *api.Call, spelling string) ([]hook.Hook, loader.Targe
 	}
 	hooks := []hook.Hook{h}
 	if !h.IsBare() && h.Kind != hook.StructOps {
-		plan, err := Attacher(call.State).Resolve(hooks, nil)
+		plan, err := Attacher(call.State).Resolve(hooks, attach.Scope{})
 		if err != nil {
 			return nil, loader.Target{}, err
 		}
-		hooks = plan.Hooks
+		hooks = slices.DeleteFunc(plan.Hooks, plan.IsExtra)
 	}
 	if h.Kind.Targeted() && (h.IsBare() || len(hooks) > 1) {
 		return nil, loader.Target{}, fmt.Errorf("a %s program is loaded for exactly one hook; name it, as in %s", h.Kind, h.Kind.Usage())

@@ -21,6 +21,7 @@ type Link struct {
 	at       source.Location
 	detached bool
 	watches  []*LossWatch
+	follower *fileFollower
 	// missedSeen is the count that the script last read.
 	missedSeen uint64
 	// adopt prepares for the user stacks of the processes in scope, while it is being attached.
@@ -35,11 +36,23 @@ var (
 func (l *Link) Place() string { return fmt.Sprintf("%s:%d", l.at.File, l.at.Line) }
 
 func (l *Link) Summary() string {
-	text := render.EscapeName(l.Link.Attached[0].String())
-	if more := len(l.Link.Attached) - 1; more > 0 {
+	hooks := slices.Concat(l.Link.Attached, l.Link.Awaited())
+	if len(hooks) == 0 {
+		return "no file"
+	}
+	text := render.EscapeName(hooks[0].String())
+	if more := len(hooks) - 1; more > 0 {
 		text += fmt.Sprintf(" and %d more", more)
 	}
 	return text
+}
+
+// warn passes on the plan's new warnings.
+func (l *Link) warn(state *script.State) {
+	for _, warning := range l.Link.Warnings {
+		state.Warnf("%s: %s", l.Place(), warning)
+	}
+	l.Link.Warnings = nil
 }
 
 func (l *Link) Stop() error {
@@ -58,16 +71,19 @@ func (l *Link) releasePrograms(state *script.State) (err error) {
 	return err
 }
 
-func (l *Link) UnseenLosses() []string {
+func (l *Link) UnseenLosses() (losses []string) {
+	for _, h := range l.Link.Awaited() {
+		losses = append(losses, fmt.Sprintf("%s: %s probed nothing, as no process was seen to load %s", l.Place(), h, h.Scope))
+	}
 	missed, _ := l.Link.Missed()
 	if missed <= l.missedSeen {
-		return nil
+		return losses
 	}
 	events := fmt.Sprint(missed, " events")
 	if l.missedSeen > 0 {
 		events = fmt.Sprint(missed-l.missedSeen, " more events")
 	}
-	return []string{fmt.Sprintf("%s: the kernel did not run the probe for %s on %s; see the link's .missed", l.Place(), events, l.Summary())}
+	return append(losses, fmt.Sprintf("%s: the kernel did not run the probe for %s on %s; see the link's .missed", l.Place(), events, l.Summary()))
 }
 
 // Detached reports whether the probes have been removed.
@@ -84,6 +100,9 @@ func (l *Link) Detach(call *api.Call) error {
 	closeErr := l.Close()
 	for _, watch := range l.watches {
 		watch.End()
+	}
+	if l.follower != nil {
+		closeErr = errors.Join(closeErr, call.Release(l.follower))
 	}
 	deliverErr := call.Deliver(call.Thread)
 	closeErr = errors.Join(closeErr, l.releasePrograms(call.State))

@@ -26,20 +26,23 @@ type CodePart struct {
 	Loaded *Program
 }
 
-// Code is what a script gives to run on hooks. Exactly one field is set.
+// Code is what a script gives to run on hooks. Exactly one exported field is set.
 type Code struct {
 	Function *starlark.Function
 	Assembly *assemble.Func
 	Loaded   *Program
 
 	skip func(hook.Hook, error) error
+	// binary, if set, stands for the file's path in current.hook. The path of a file
+	// that is loaded later might not fit in the keys that were sized for the first.
+	binary string
 }
 
 // Parts turns code into the programs that hooks of one kind need.
 func (code Code) Parts(call *api.Call, hooks []hook.Hook) ([]CodePart, error) {
 	switch p := code.Loaded; {
 	case code.Function != nil:
-		return compileProbe(call, code.Function, hooks, code.skip)
+		return compileProbe(call, code, hooks)
 	case p != nil:
 		return []CodePart{{Hooks: hooks, Main: p.main, runtime: p.runtime, uses: p.uses, Loaded: p}}, p.fits(hooks)
 	}

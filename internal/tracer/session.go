@@ -13,6 +13,7 @@ func Attacher(state *script.State) *attach.Attacher {
 	return script.Shared(state, func() *attach.Attacher {
 		a := attach.New(KernelTypes(state))
 		a.Running = func() context.Context { return script.Context(state.Running()) }
+		a.Arrivals.Wake = state.Wake
 		return a
 	})
 }

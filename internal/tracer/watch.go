@@ -6,7 +6,6 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 )
@@ -37,20 +36,6 @@ func WatchHotplug(call *api.Call, ids []int, loss string) *LossWatch {
 		for _, id := range census.Arrived() {
 			delete(census, id)
 			state.Warnf("%s:%d: %s on CPU %d, which came online later; make it again to include that CPU", at.File, at.Line, loss, id)
-		}
-	})
-}
-
-// WatchMainThread warns if a process runs on after the thread that held its uprobes.
-func WatchMainThread(call *api.Call, process *pidns.Process) *LossWatch {
-	// A process that is exiting can look like this for a moment, so once is not enough.
-	const enough = 2
-	state, at, sightings := call.State, call.Caller(), 0
-	return newLossWatch(call, 50*time.Millisecond, func() {
-		if sightings < enough && process.OutlivesMainThread() {
-			if sightings++; sightings == enough {
-				state.Warnf("%s:%d: this link sees no more calls, as the main thread of process %d has ended; use cgroup= in place of pid=", at.File, at.Line, process.PID)
-			}
 		}
 	})
 }

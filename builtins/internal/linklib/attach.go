@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )
@@ -18,19 +19,21 @@ const exampleLink = `link = attach("tracepoint:syscalls:sys_enter_getuid", [asm.
 
 func declareAttach(globals *api.Module) {
 	globals.Func(api.Doc{
-		Signature: "attach(hook, code=None, pid=None, cgroup=None)",
+		Signature: "attach(hook, code=None, pid=None, cgroup=None, files_of=None)",
 		Text: "Runs `code` on a hook, a pattern or a list of them, and returns a link once the probe is live. `code` is a function, " +
 			"a list of instructions, an `asm.func` or a loaded program; a program alone goes to the hook that it was loaded for. " +
-			"`pid` restricts it to all the threads of one process, and `cgroup` to a cgroup and its descendants.",
+			"`pid` restricts it to all the threads of one process, and `cgroup` to a cgroup and its descendants. " +
+			"Either decides which files a user hook's binary stands for. `files_of`, the pid of a spawned child, decides that alone, " +
+			"for the child and its descendants, and restricts nothing.",
 		Example: exampleLink + "print(link.hooks)",
 	}, attachCode)
 }
 
 func attachCode(call *api.Call) (starlark.Value, error) {
 	var where, code starlark.Value
-	var process unpack.Process
+	var process, command unpack.Process
 	var group cgrouplib.Arg
-	if err := call.Unpack(&where, &code, &process, &group); err != nil {
+	if err := call.Unpack(&where, &code, &process, &group, &command); err != nil {
 		return nil, err
 	}
 	tracer.NoteCgroup(call.State, group.Cgroup)
@@ -49,7 +52,12 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	link, err := tracer.Attach(call, hooks, runs, process.Process, group.Cgroup)
+	if command.Process != nil {
+		if _, spawned := command.ParentsBelowSelf(); !spawned {
+			return nil, fmt.Errorf("files_of: process %d was not started by this script; use pid or cgroup", command.PID)
+		}
+	}
+	link, err := tracer.Attach(call, hooks, runs, attach.Scope{Process: process.Process, Cgroup: group.Cgroup, Command: command.Process})
 	return newLinkValue(link), err
 }
 

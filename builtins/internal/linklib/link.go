@@ -37,6 +37,13 @@ func declareLink() {
 	attr("hooks", "The hooks that it attached to, with patterns expanded.", func(l *tracer.Link) (starlark.Value, error) {
 		return kernellib.HookNames(l.Link.Attached), nil
 	})
+	attr("files", "The programs and libraries that its user hooks are in, with those that were loaded later.", func(l *tracer.Link) (starlark.Value, error) {
+		var files []starlark.Value
+		for _, name := range l.Link.Files() {
+			files = append(files, starlark.String(name))
+		}
+		return starlark.NewList(files), nil
+	})
 	attr("skipped", "The matches of its patterns that could not be attached, as a dict from hook to reason.", func(l *tracer.Link) (starlark.Value, error) {
 		skipped := starlark.NewDict(len(l.Link.Skipped))
 		for _, skip := range l.Link.Skipped {
@@ -46,7 +53,10 @@ func declareLink() {
 		}
 		return skipped, nil
 	})
-	attr("program", "The program on its first hook. Detaching closes it.", func(l *tracer.Link) (starlark.Value, error) {
+	attr("program", "The program on its first hook. Detaching closes it. None while it waits for a file.", func(l *tracer.Link) (starlark.Value, error) {
+		if len(l.Programs) == 0 {
+			return starlark.None, nil
+		}
 		return programlib.Of(l.Programs[0]), nil
 	})
 	attr("programs", "Each of its programs: hooks of different kinds or arguments need their own.", func(l *tracer.Link) (starlark.Value, error) {

@@ -188,7 +188,7 @@ func TestGuestFunctionErrors(t *testing.T) {
 	}
 	for spelling, want := range wants {
 		h, _ := hook.Parse(spelling)
-		if _, err := shared().Resolve([]hook.Hook{h}, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := shared().Resolve([]hook.Hook{h}, Scope{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", spelling, err, want)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/arrivals"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
@@ -23,6 +24,8 @@ import (
 type Attacher struct {
 	// Running gives the context of the present call, whose end cuts short the conversion of a binary's DWARF.
 	Running func() context.Context
+	// Arrivals wakes the caller when a link has to catch up with its processes.
+	Arrivals arrivals.Queue
 
 	types     *ktypes.Kernel
 	providers map[hook.Kind]provider

@@ -39,7 +39,7 @@ func (all *batches) add(program *ebpf.Program, path string, atReturn bool, at br
 
 // pid is the only process to get breakpoints, or 0 for all.
 func (l *Link) pid() int {
-	if l.process == nil {
+	if l.process == nil || l.everywhere {
 		return 0
 	}
 	return l.process.PID
@@ -48,33 +48,80 @@ func (l *Link) pid() int {
 // place sets breakpoints for programs that were loaded for attachType. Errors name h.
 func (u *uprobes) place(link *Link, all batches, attachType ebpf.AttachType, h hook.Hook) error {
 	for _, b := range all {
-		if attachType != ebpf.AttachTraceUprobeMulti {
-			if err := u.placeEach(link, b, h); err != nil {
+		var err error
+		if b.path, err = link.pin(b.path); err != nil {
+			return explainUprobe(err, h)
+		}
+		if attachType == ebpf.AttachTraceUprobeMulti {
+			if err := placeTogether(link, b, h); err != nil {
 				return err
 			}
 			continue
 		}
-		made, err := b.link(uint32(link.pid()))
-		if err != nil {
-			return explainUprobe(err, h)
+		for _, at := range b.places {
+			if err := u.placeOne(link, b, at, h); err != nil {
+				return err
+			}
 		}
-		link.hold(made)
 	}
 	return nil
 }
 
-func (u *uprobes) placeEach(link *Link, b batch, h hook.Hook) error {
-	source, _ := u.pmu()
-	for _, at := range b.places {
-		event, err := source.open(b.path, at, b.atReturn, link.pid())
-		if err != nil {
-			return explainUprobe(err, h)
-		}
-		if _, err := link.hold(event).linkEvent(event, site{Hook: h, cookie: at.cookie}, b.program); err != nil {
-			return err
-		}
+func placeTogether(link *Link, b batch, h hook.Hook) error {
+	made, err := b.link(uint32(link.pid()))
+	if err != nil {
+		return explainUprobe(err, h)
 	}
+	link.hold(made).again = func() error { return placeTogether(link, b, h) }
 	return nil
+}
+
+func (u *uprobes) placeOne(link *Link, b batch, at breakpoint, h hook.Hook) error {
+	source, _ := u.pmu()
+	event, err := source.open(b.path, at, b.atReturn, link.pid())
+	if err != nil {
+		return explainUprobe(err, h)
+	}
+	held := link.hold(event)
+	held.again = func() error { return u.placeOne(link, b, at, h) }
+	_, err = held.linkEvent(event, site{Hook: h, cookie: at.cookie}, b.program)
+	return err
+}
+
+// pin returns a path that leads to a file for as long as the link may place its breakpoints again.
+func (l *Link) pin(path string) (string, error) {
+	if l.pid() == 0 {
+		return path, nil
+	}
+	now, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	file := l.pinned[path]
+	if then, _ := file.Stat(); !os.SameFile(then, now) {
+		if file, err = os.OpenFile(path, unix.O_PATH, 0); err != nil {
+			return "", err
+		}
+		l.own(file)
+		l.pinned[path] = file
+	}
+	return fmt.Sprint("/proc/self/fd/", file.Fd()), nil
+}
+
+// placeAgain removes the breakpoints before it places them, so that no call counts twice.
+func (l *Link) placeAgain() error {
+	var old []probe
+	l.probes = slices.DeleteFunc(l.probes, func(p probe) bool {
+		if p.again != nil {
+			old = append(old, p)
+		}
+		return p.again != nil
+	})
+	err := closeProbes(old)
+	for _, p := range old {
+		err = errors.Join(err, p.again())
+	}
+	return err
 }
 
 func (b batch) link(pid uint32) (*os.File, error) {

@@ -53,7 +53,7 @@ func prepareCode(t testing.TB, size uint32, code func(*counter, hook.Kind) *asse
 	}
 	process, err := pidns.Find(pid)
 	check(t, err)
-	plan, err := shared().Resolve(hooks, process)
+	plan, err := shared().Resolve(hooks, Scope{Process: process})
 	check(t, err)
 	filter, err := shared().NewFilter(process, nil)
 	check(t, err)

@@ -9,14 +9,16 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/arrivals"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 )
 
 // internals is what links learn of the kernel from its BTF. Without BTF it is zero.
 type internals struct {
-	// task and numbers are nil if the kernel's BTF lacks one of their members.
-	task    *taskLayout
-	numbers *numberLayout
+	// These are nil if the kernel's BTF lacks one of their members.
+	task     *taskLayout
+	numbers  *numberLayout
+	arrivals *arrivals.Layout
 	// Whether a kprobe multi link has a fixed number of slots for returns, and reports its misses.
 	multiHasSlots, multiReportsMisses bool
 	// programActive is the type ID of the variable bpf_prog_active.
@@ -47,6 +49,7 @@ func readInternals() (internals, error) {
 	_, known.multiReportsMisses = offsets.Of("bpf_link_info.kprobe_multi.missed")
 	known.programActive, known.timerToProgram = offsets.Variable("bpf_prog_active"), findTimerToProgram(offsets)
 	known.numbers = findNumberLayout(offsets)
+	known.arrivals = arrivals.FindLayout(offsets)
 	known.task = findTaskLayout(offsets)
 	return known, nil
 }

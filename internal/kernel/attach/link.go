@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync"
 
@@ -22,8 +23,6 @@ type Link struct {
 	*Plan
 	// Attached are the hooks of the plan that are live, or were until Close.
 	Attached []hook.Hook
-	// NeedsMainThread says that some uprobe ends with the main thread of the plan's process.
-	NeedsMainThread bool
 	// MissesLaterCPUs says that its samplers will not hear of a CPU that comes online.
 	MissesLaterCPUs bool
 
@@ -41,6 +40,13 @@ type Link struct {
 	nestedSamplesOf *ebpf.Program
 	// withoutEntry are the return hooks that were skipped for want of their entries.
 	withoutEntry []hook.Hook
+	follower        *follower
+	// everywhere says that breakpoints go in every process, as the plan's has no main thread.
+	everywhere bool
+	// endsWithMainThread says that the kernel removes some uprobe when that thread ends.
+	endsWithMainThread bool
+	// pinned holds the files in which breakpoints may have to be placed again, by path.
+	pinned map[string]*os.File
 	// blind says that some probe can miss events without the kernel counting them.
 	blind bool
 	// missedBefore is what the probes that are gone had missed.
@@ -53,6 +59,8 @@ type probe struct {
 	handles []io.Closer
 	// missed, if set, reads how often the probe fired and could not be handled.
 	missed func() (uint64, error)
+	// again, if set, makes a new probe like this one, whose breakpoints are one process's.
+	again func() error
 }
 
 func (p probe) close() (err error) {
@@ -70,7 +78,8 @@ type watchedProgram struct {
 // NewLink returns a link with nothing attached yet. The caller puts the filter
 // before its programs, and closes it.
 func (a *Attacher) NewLink(plan *Plan, filter *Filter) *Link {
-	return &Link{Plan: plan, attacher: a, filter: filter}
+	everywhere := plan.process != nil && len(plan.wishes) > 0 && plan.process.MainThreadEnded()
+	return &Link{Plan: plan, attacher: a, filter: filter, everywhere: everywhere, pinned: map[string]*os.File{}}
 }
 
 // Target is Attacher.Target for code that this link will attach. A program that
@@ -107,6 +116,7 @@ func (l *Link) Add(ctx context.Context, hooks []hook.Hook, code *assemble.Func, 
 	if err := l.watch(program); err != nil {
 		return err
 	}
+	program = l.programs[len(l.programs)-1].Program // which lasts as long as the link
 	return l.addSites(ctx, hooks, code, program, target, func(s site, err error) error {
 		if err != nil {
 			return l.Skip(s.Hook, err)
@@ -135,7 +145,7 @@ func (l *Link) addSites(ctx context.Context, hooks []hook.Hook, code *assemble.F
 	if multi, ok := p.(multiProvider); ok && target.AttachType != hooks[0].Kind.AttachType() {
 		return l.addMulti(ctx, multi, sites, program, done)
 	}
-	l.NeedsMainThread = l.NeedsMainThread || l.process != nil && hooks[0].Kind.IsUser()
+	l.endsWithMainThread = l.endsWithMainThread || l.process != nil && hooks[0].Kind.IsUser()
 	for _, s := range sites {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -230,7 +240,7 @@ func (l *Link) Close() error {
 	for _, closer := range slices.Backward(l.owned) {
 		err = errors.Join(err, closer.Close())
 	}
-	l.probes, l.programs, l.owned, l.counts = nil, nil, nil, nil
+	l.probes, l.programs, l.owned, l.counts, l.follower = nil, nil, nil, nil, nil
 	return err
 }
 

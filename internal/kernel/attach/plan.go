@@ -5,6 +5,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
 
@@ -18,7 +19,11 @@ type Plan struct {
 	// Warnings say where a hook sees less than its name suggests.
 	Warnings []string
 
+	scope    Scope
 	process  *pidns.Process
+	wishes   []*wish
+	found    map[string][]locate.File // by a binary's name
+	files    map[string]plannedFile   // by path
 	taken    map[code]hook.Hook
 	required map[hook.Hook]bool // named outright, so never skipped
 	patterns []expansion
@@ -41,11 +46,12 @@ type expansion struct {
 	matches []hook.Hook
 }
 
-// Resolve expands patterns and finds each hook. A process, if given, decides
-// which file a binary's short name means, and is the only one that user probes
-// slow down.
-func (a *Attacher) Resolve(hooks []hook.Hook, process *pidns.Process) (*Plan, error) {
-	plan := &Plan{process: process, taken: map[code]hook.Hook{}, required: map[hook.Hook]bool{}}
+// Resolve expands patterns and finds each hook.
+func (a *Attacher) Resolve(hooks []hook.Hook, scope Scope) (*Plan, error) {
+	plan := &Plan{
+		scope: scope, process: scope.Process, taken: map[code]hook.Hook{}, required: map[hook.Hook]bool{},
+		found: map[string][]locate.File{}, files: map[string]plannedFile{},
+	}
 	for _, h := range hooks {
 		p, err := a.provider(h.Kind)
 		switch {
@@ -53,8 +59,10 @@ func (a *Attacher) Resolve(hooks []hook.Hook, process *pidns.Process) (*Plan, er
 			err = fmt.Errorf("hook %q: write it as %s", h, h.Kind.Usage())
 		case err != nil:
 			err = fmt.Errorf("%s: %w", h, err)
-		case h.Kind.IsUser() && process != nil && process.MainThreadEnded():
-			err = fmt.Errorf("cannot attach to %s: process %d has ended, or its main thread has, which the kernel needs to place the probe; use cgroup=", h, process.PID)
+		case h.Kind.IsUser() && plan.process != nil && plan.process.HasEnded():
+			err = fmt.Errorf("cannot attach to %s: process %d has ended", h, plan.process.PID)
+		case h.Kind.IsUser():
+			err = plan.addUser(p, h)
 		default:
 			err = plan.addSpelled(p, h)
 		}
@@ -143,7 +151,7 @@ func (plan *Plan) add(found resolved) hook.Hook {
 // Skip records that h failed. It returns err instead if h was named outright,
 // or if the failure is not h's own.
 func (plan *Plan) Skip(h hook.Hook, err error) error {
-	if plan.required[h.Whole()] || errno.IsExhaustion(err) {
+	if plan.required[h.Whole()] && !plan.IsExtra(h) || errno.IsExhaustion(err) {
 		return err
 	}
 	if h.Site != 0 {

@@ -62,15 +62,8 @@ func (u *uprobes) check(hook.Kind) error {
 const mostBinaries = 16
 
 // binary reads a file's functions, again if it has been rebuilt.
-func (u *uprobes) binary(h hook.Hook, process *pidns.Process) (*binaryFile, error) {
-	if hook.IsPattern(h.Scope) {
-		return nil, fmt.Errorf("%s: the binary cannot be a pattern; give a list of hooks", h)
-	}
-	folder := ""
-	if process != nil {
-		folder = process.Dir
-	}
-	path, err := locate.Binary(h.Scope, folder)
+func (u *uprobes) binary(h hook.Hook, _ *pidns.Process) (*binaryFile, error) {
+	path, err := locate.Binary(h.Scope, "")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
@@ -78,7 +71,7 @@ func (u *uprobes) binary(h hook.Hook, process *pidns.Process) (*binaryFile, erro
 	if err := unix.Stat(path, &stat); err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
-	if known := u.binaries[path]; known != nil && known.stat.Ino == stat.Ino && known.stat.Ctim == stat.Ctim && known.stat.Size == stat.Size {
+	if known := u.binaries[path]; known != nil && known.stat.Dev == stat.Dev && known.stat.Ino == stat.Ino && known.stat.Ctim == stat.Ctim && known.stat.Size == stat.Size {
 		return known, nil
 	}
 	// A debug file that cannot be opened is passed over, with its functions.

@@ -7,6 +7,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/tailcall"
 	"github.com/bpfsh/bpfsh/internal/program/flow"
@@ -36,7 +37,15 @@ func (u *uretprobes) exits(h hook.Hook, process *pidns.Process) ([]*flow.Exits, 
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
 	openLibrary := func(name string) (*flow.File, error) {
-		library, err := u.binary(hook.Hook{Kind: h.Kind, Scope: name}, process)
+		owner := locate.OwnerOf(file.Path)
+		if process != nil {
+			owner = process.Dir
+		}
+		path, err := locate.Binary(name, owner)
+		if err != nil {
+			return nil, err
+		}
+		library, err := u.binary(hook.Hook{Kind: h.Kind, Scope: path}, process)
 		if err != nil {
 			return nil, err
 		}

@@ -42,21 +42,28 @@ func (a *Attacher) listKind(pattern hook.Hook) ([]hook.Hook, error) {
 	if err != nil {
 		return nil, err
 	}
-	hooks, err := listSorted(p, pattern, nil)
-	if pattern.Kind.IsUser() {
+	if !pattern.Kind.IsUser() {
+		return listSorted(p, pattern, nil)
+	}
+	hooks, err := listInFiles(p, pattern)
+	if !hook.IsPattern(pattern.Scope) {
 		for i := range hooks {
 			hooks[i].Scope = pattern.Scope
 		}
 	}
-	return hooks, err
+	return sorted(hooks), err
 }
 
 func listSorted(p provider, pattern hook.Hook, process *pidns.Process) ([]hook.Hook, error) {
 	hooks, err := p.list(pattern, process)
+	return sorted(hooks), err
+}
+
+func sorted(hooks []hook.Hook) []hook.Hook {
 	slices.SortFunc(hooks, func(a, b hook.Hook) int {
 		return cmp.Or(strings.Compare(a.Scope, b.Scope), strings.Compare(a.Provider, b.Provider), strings.Compare(a.Name, b.Name))
 	})
-	return slices.Compact(hooks), err
+	return slices.Compact(hooks)
 }
 
 // Has reports whether h, or some match of it, can be attached here. It fails
@@ -70,7 +77,9 @@ func (a *Attacher) Has(h hook.Hook) (bool, error) {
 		return true, nil
 	}
 	var matches []hook.Hook
-	if err == nil {
+	if err == nil && h.Kind.IsUser() {
+		matches, err = listInFiles(p, h)
+	} else if err == nil {
 		matches, err = p.list(h, nil)
 	}
 	for i := 0; i < len(matches) && !errno.IsExhaustion(err); i++ {
@@ -87,7 +96,7 @@ func (a *Attacher) Has(h hook.Hook) (bool, error) {
 // WhyNone explains a search that found nothing.
 func (a *Attacher) WhyNone(search string) error {
 	if h, err := hook.Parse(search); err == nil && !h.IsBare() && !h.IsPattern() {
-		if _, err := a.Resolve([]hook.Hook{h}, nil); err != nil {
+		if _, err := a.Resolve([]hook.Hook{h}, Scope{}); err != nil {
 			return err
 		}
 		if _, err := a.Context(h); err != nil {

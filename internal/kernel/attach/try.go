@@ -20,7 +20,7 @@ func (a *Attacher) Try(ctx context.Context, kind hook.Kind) error {
 		return err
 	}
 	self, _ := pidns.Find(os.Getpid())
-	plan, err := a.Resolve([]hook.Hook{h}, self)
+	plan, err := a.Resolve([]hook.Hook{h}, Scope{Process: self})
 	if err != nil {
 		return err
 	}

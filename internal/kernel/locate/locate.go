@@ -1,115 +1,179 @@
-// Package locate finds a program or a shared library on this machine by its name.
+// Package locate finds the programs and shared libraries that a name stands for: on this
+// machine, or for certain processes. A process is given by its folder in /proc.
 package locate
 
 import (
-	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
-	"github.com/bpfsh/bpfsh/internal/objfile"
+	"github.com/bpfsh/bpfsh/internal/hook"
 )
 
-// Binary returns the absolute path of a binary given by its path, by its name on
-// PATH, or by a library's short name such as libc. If process is a folder of
-// /proc, a file of that name which the process has mapped comes first.
-func Binary(name, process string) (string, error) {
-	if strings.Contains(name, "/") {
-		if _, err := os.Stat(name); os.IsNotExist(err) {
-			return "", fmt.Errorf("there is no file %s", name)
-		}
-		return filepath.Abs(name)
+// ErrNotYet says that a name may be that of a file which a process has yet to load.
+var ErrNotYet = errors.New("not loaded yet")
+
+// Everywhere returns the file at a path, or every file with a short name that is on PATH, that
+// the loader would find, or that a running process maps. The one that bpfsh would use comes first.
+func Everywhere(name string) ([]File, error) {
+	q := newQuery(name)
+	found := self.expects(q)
+	if !q.isPath() || q.isPattern {
+		q.programOnly = !q.isPattern && len(found) > 0 && !isShared(found[0].Path)
+		found.add(q.mappedBy(running())...)
 	}
-	if path, ok := findMapped(name, process); ok {
-		return path, nil
-	}
-	if path, err := exec.LookPath(name); err == nil {
-		return filepath.Abs(path)
-	}
-	if path, ok := findLibrary(name); ok {
-		return path, nil
-	}
-	return "", fmt.Errorf("%s is neither a program on PATH nor a shared library; give its path, as in ./%[1]s", name)
+	return found, q.explainNone(found)
 }
 
-// isLibrary reports whether path is the library name: libc.so.6 and
-// libc-2.31.so are both "libc" and "c".
-func isLibrary(path, name string) bool {
-	base := filepath.Base(path)
+// For returns the files of a name that some processes map, or if they map none, would load.
+func For(name string, dirs []string) ([]File, error) {
+	q := newQuery(name)
+	found := files(Mapped(name, dirs))
+	if len(found) == 0 || q.isPattern {
+		for _, p := range distinct(dirs) {
+			found.add(p.expects(q)...)
+		}
+	}
+	// A path may also be the way to a container's file from outside.
+	if len(found) == 0 && (len(dirs) == 0 || q.isPath()) {
+		found = self.expects(q)
+	}
+	return found, q.explainNone(found)
+}
+
+// Mapped returns the files of a name that some processes map now.
+func Mapped(name string, dirs []string) []File {
+	q := newQuery(name)
+	found := q.mappedBy(dirs)
+	if len(found) > 0 || q.isPath() || q.isPattern {
+		return found
+	}
+	// A program on PATH may be a link to a file of another name.
+	for _, p := range distinct(dirs) {
+		if path, ok := p.onPath(name); ok {
+			found.add(p.maps(newQuery(path))...)
+		}
+	}
+	return found
+}
+
+// Binary returns the path of one file: the first for a process, or with "", for bpfsh.
+func Binary(name, dir string) (string, error) {
+	if _, err := os.Stat(name); err == nil && dir == "" && strings.Contains(name, "/") {
+		return filepath.Abs(name)
+	}
+	var dirs []string
+	if dir != "" {
+		dirs = append(dirs, dir)
+	}
+	found, err := For(name, dirs)
+	if err != nil && dir == "" {
+		found, err = Everywhere(name)
+	}
+	if err != nil {
+		return "", err
+	}
+	return found[0].Path, nil
+}
+
+// OwnerOf returns the process through which a path leads, or "".
+func OwnerOf(path string) string {
+	if steps := strings.SplitN(path, "/", 4); len(steps) == 4 && steps[1] == "proc" {
+		return "/proc/" + steps[2]
+	}
+	return ""
+}
+
+// Prefixes returns what the base name of a file starts with, if name or one of files stands for it.
+func Prefixes(name string, files []File) []string {
+	base := filepath.Base(name)
+	if at := strings.IndexAny(base, "*?"); at >= 0 {
+		return []string{base[:at]}
+	}
+	prefixes := []string{base}
+	if !strings.Contains(name, "/") && !strings.HasPrefix(name, "lib") {
+		prefixes = append(prefixes, "lib"+base)
+	}
+	return append(prefixes, linkedNames(files)...)
+}
+
+// linkedNames returns the base names of files behind their links, as that of sh is dash.
+func linkedNames(files []File) (names []string) {
+	for _, file := range files {
+		if target, err := filepath.EvalSymlinks(file.Path); err == nil {
+			names = append(names, filepath.Base(target))
+		}
+	}
+	return names
+}
+
+// MayBe reports whether name, which stands for files, may stand for one of which only the base name is known.
+func MayBe(name, base string, files []File) bool {
+	return newQuery(filepath.Base(name)).fitsBase(base) || slices.Contains(linkedNames(files), base)
+}
+
+// A query is a binary's name, path or pattern. A path is absolute.
+type query struct {
+	spelled, name string
+	isPattern     bool
+	programOnly   bool
+}
+
+func newQuery(name string) query {
+	q := query{spelled: name, name: name, isPattern: hook.IsPattern(name)}
+	if absolute, err := filepath.Abs(name); err == nil && q.isPath() {
+		q.name = absolute
+	}
+	return q
+}
+
+func (q query) isPath() bool { return strings.Contains(q.name, "/") }
+
+// fitsBase reports whether a short name or pattern stands for a file with this base name.
+func (q query) fitsBase(base string) bool {
+	if q.isPattern {
+		stem, _, _ := strings.Cut(base, ".so")
+		return hook.Match(q.name, base) || hook.Match(q.name, stem) || isShared(base) && hook.Match(q.name, stem+".so")
+	}
+	return base == q.name || !q.programOnly && isLibrary(base, q.name)
+}
+
+// glob is a path's pattern as filepath reads it, where brackets would be special.
+func (q query) glob() string { return strings.NewReplacer(`[`, `\[`, `\`, `\\`).Replace(q.name) }
+
+func (q query) explainNone(found []File) error {
+	switch {
+	case len(found) > 0:
+		return nil
+	case q.isPattern:
+		return notYet{fmt.Errorf("no program or shared library matches %s", q.spelled)}
+	case q.isPath():
+		return fmt.Errorf("there is no file %s", q.spelled)
+	}
+	err := fmt.Errorf("%s is neither a program on PATH nor a shared library; give its path, as in ./%[1]s", q.name)
+	if strings.HasPrefix(q.name, "lib") || isShared(q.name) {
+		return notYet{err}
+	}
+	return err
+}
+
+type notYet struct{ error }
+
+func (notYet) Is(target error) bool { return target == ErrNotYet }
+
+func isShared(path string) bool { return strings.Contains(filepath.Base(path), ".so") }
+
+// isLibrary reports whether a base name is that of the library name: libc.so.6
+// and libc-2.31.so are both "libc" and "c".
+func isLibrary(base, name string) bool {
 	rest, ok := strings.CutPrefix(base, name)
 	if !ok {
 		rest, ok = strings.CutPrefix(base, "lib"+name)
 	}
 	versioned := len(rest) > 1 && rest[0] == '-' && '0' <= rest[1] && rest[1] <= '9'
 	wholeName := rest == "" || strings.HasPrefix(rest, ".so") || strings.Contains(name, ".so") && rest[0] == '.'
-	return ok && strings.Contains(base, ".so") && (wholeName || versioned)
-}
-
-func findMapped(name, process string) (string, bool) {
-	if process == "" {
-		return "", false
-	}
-	mappings, _ := procmaps.Read(process)
-	for _, m := range mappings {
-		path, deleted := strings.CutSuffix(m.Path, " (deleted)")
-		if !filepath.IsAbs(path) || filepath.Base(path) != name && !isLibrary(path, name) {
-			continue
-		}
-		if deleted { // as after an upgrade: the file at that path is another one
-			return fmt.Sprintf("%s/map_files/%x-%x", process, m.Start, m.End), true
-		}
-		theirs, err := os.Stat(process + "/root" + path)
-		if ours, _ := os.Stat(path); err == nil && !os.SameFile(ours, theirs) {
-			return process + "/root" + path, true
-		}
-		return path, true
-	}
-	return "", false
-}
-
-// findLibrary looks where the dynamic linker does, in its order.
-func findLibrary(name string) (string, bool) {
-	inFolders := func(folders ...string) (paths []string) {
-		for _, folder := range folders {
-			found, _ := filepath.Glob(filepath.Join(folder, "*.so*"))
-			paths = append(paths, found...)
-		}
-		return paths
-	}
-	for _, candidates := range []func() []string{
-		func() []string { return inFolders(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))...) },
-		cachedLibraries,
-		func() []string {
-			return inFolders("/lib/*-linux-*", "/usr/lib/*-linux-*", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
-		},
-	} {
-		for _, path := range candidates() {
-			if isLibrary(path, name) && isNative(path) {
-				path, err := filepath.Abs(path)
-				return path, err == nil
-			}
-		}
-	}
-	return "", false
-}
-
-// cachedLibraries returns the paths in the dynamic linker's cache. Each of its
-// formats ends in a table of C strings.
-func cachedLibraries() []string {
-	cache, _ := os.ReadFile("/etc/ld.so.cache")
-	return slices.DeleteFunc(strings.Split(string(cache), "\x00"), func(s string) bool { return !strings.HasPrefix(s, "/") })
-}
-
-// isNative rules out linker scripts and other architectures' libraries.
-func isNative(path string) bool {
-	file, err := objfile.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return file.Machine == objfile.NativeMachine() && file.Class == elf.ELFCLASS64
+	return ok && isShared(base) && (wholeName || versioned)
 }

@@ -51,5 +51,8 @@ func findNeeded(name string, folders []string) (string, bool) {
 			return filepath.Join(folder, name), true
 		}
 	}
-	return findLibrary(name)
+	if found := self.libraries(newQuery(name)); len(found) > 0 {
+		return found[0].Path, true
+	}
+	return "", false
 }

@@ -35,22 +35,43 @@ func (p *Process) MainThreadEnded() bool {
 	return strings.Contains(string(status), "\nState:\tZ")
 }
 
-// OutlivesMainThread reports whether that thread has ended, and another still has the process's memory.
-func (p *Process) OutlivesMainThread() bool {
-	if !p.MainThreadEnded() {
-		return false
-	}
+// HasEnded reports whether no thread runs any more.
+func (p *Process) HasEnded() bool { return p.MainThreadEnded() && len(p.Threads()) <= 1 }
+
+// IsStopped reports whether each thread has stopped or ended.
+func (p *Process) IsStopped() bool {
 	tasks, _ := os.ReadDir(path.Join(p.Dir, "task"))
-	return slices.ContainsFunc(tasks, func(task os.DirEntry) bool {
-		status, _ := os.ReadFile(path.Join(p.Dir, "task", task.Name(), "status"))
-		return strings.Contains(string(status), "\nVmSize:")
+	return !slices.ContainsFunc(tasks, func(task os.DirEntry) bool {
+		state := statusField(path.Join(p.Dir, "task", task.Name()), "State")
+		return len(state) > 0 && !strings.Contains("TtZX", state[0])
 	})
 }
 
+// ParentsBelowSelf reports whether p descends from bpfsh, and if so returns the processes in between.
+func (p *Process) ParentsBelowSelf() (parents []*Process, descends bool) {
+	self := nestedIDs("/proc/self")
+	for dir := p.Dir; len(self) > 0; {
+		parent := statusField(dir, "PPid")
+		if len(parent) == 0 {
+			break
+		} else if parent[0] == self[0] {
+			return parents, true
+		}
+		dir = "/proc/" + parent[0]
+		if ids := nestedIDs(dir); len(ids) >= len(self) {
+			pid, _ := strconv.Atoi(ids[len(self)-1])
+			parents = append(parents, &Process{PID: pid, Dir: dir})
+		}
+	}
+	return nil, false
+}
+
 // nestedIDs gives a task's ids from the namespace of /proc inwards.
-func nestedIDs(dir string) []string {
+func nestedIDs(dir string) []string { return statusField(dir, "NSpid") }
+
+func statusField(dir, name string) []string {
 	status, _ := os.ReadFile(path.Join(dir, "status"))
-	_, line, _ := strings.Cut(string(status), "\nNSpid:")
+	_, line, _ := strings.Cut(string(status), "\n"+name+":")
 	line, _, _ = strings.Cut(line, "\n")
 	return strings.Fields(line)
 }

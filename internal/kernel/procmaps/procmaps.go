@@ -28,6 +28,19 @@ func Read(dir string) ([]Mapping, error) {
 	return mappings, err
 }
 
+// Code lists only the executable mappings of files, which takes less time. A process that has ended has none.
+func Code(dir string) (mappings []Mapping) {
+	text, _ := os.ReadFile(dir + "/maps")
+	for line := range strings.Lines(string(text)) {
+		if _, rest, _ := strings.Cut(line, " "); len(rest) > 2 && rest[2] == 'x' && strings.Contains(rest, " /") {
+			if m, ok := parse(strings.TrimSuffix(line, "\n")); ok {
+				mappings = append(mappings, m)
+			}
+		}
+	}
+	return mappings
+}
+
 func parse(line string) (m Mapping, ok bool) {
 	fields := strings.SplitN(line, " ", 6)
 	if len(fields) < 6 {

@@ -1,10 +1,7 @@
 // Calls hit once, ends its main thread, and calls hit ten times from another.
-// With an argument it then waits for a signal.
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-
-static int stays;
 
 void hit(void) {}
 
@@ -22,14 +19,11 @@ static void *work(void *unused) {
 		usleep(1000);
 	for (int i = 0; i < 10; i++)
 		hit();
-	if (stays)
-		pause();
 	_exit(0);
 }
 
-int main(int argc, char **argv) {
+int main(void) {
 	pthread_t worker;
-	stays = argc > 1;
 	hit();
 	pthread_create(&worker, NULL, work, NULL);
 	pthread_exit(NULL);

@@ -131,27 +131,9 @@ def test_example():
     output = run([BPFSH, "examples/user/parameters.star"] + built("shop"), capture = True).stdout
     assert.eq(output.split()[-10:], "cake 15 refund 15 tea 15 takings: 60 lowest: -8".split())
 
-OUTLIVE = """
-child = spawn([argv[1], "stay"])
-attach("uprobe:%s:hit" % argv[1], lambda ctx: None, pid = child.pid)
-child.start()
-while "zombie" not in str(os.read_file("/proc/%d/status" % child.pid)):
-    sleep(0.01)
-for _ in range(2):  # each is long enough for a look
-    sleep(0.06)
-"""
-
 def test_a_process_outlives_its_main_thread():
     binary = built("leader")[0]
     hook, calls, child = "uprobe:%s:hit" % binary, maps.counter(), spawn([binary])
     attach(hook, lambda ctx: calls.add(1), pid = child.pid)
     child.wait()
-    report = run([BPFSH, "doctor"], capture = True, check = False).stdout.split("\n")
-    multi = "in one step" in [line for line in report if line.startswith("uprobe ")][0]
-    assert.eq(calls.total(), 11 if multi else 1)
-    assert.eq("sees no more calls" in run([BPFSH, "-e", OUTLIVE, binary], capture = True).stderr, not multi)
-
-    child = spawn([binary, "stay"]).start()
-    while "zombie" not in str(os.read_file("/proc/%d/status" % child.pid)):
-        sleep(0.01)
-    assert.fails(lambda: attach(hook, lambda ctx: None, pid = child.pid), "its main thread has")
+    assert.eq(calls.total(), 11)
