@@ -40,7 +40,7 @@ type Link struct {
 	nestedSamplesOf *ebpf.Program
 	// withoutEntry are the return hooks that were skipped for want of their entries.
 	withoutEntry []hook.Hook
-	follower        *follower
+	follower     *follower
 	// everywhere says that breakpoints go in every process, as the plan's has no main thread.
 	everywhere bool
 	// endsWithMainThread says that the kernel removes some uprobe when that thread ends.
