@@ -74,16 +74,31 @@ func (b *builder) addGoFunction(f goFunction, c *objfile.Cursor, unit uint64) {
 		size += int32(change>>1) ^ -int32(change&1)
 		next := address + unit*c.ULEB()
 		b.add(address, b.goRule(f, size))
-		if f.flags&(goWritesSP|goTopFrame) == goWritesSP && size > 0 {
+		if f.flags&(goWritesSP|goTopFrame) == goWritesSP && size > 0 && !f.leavesGoroutine() {
 			// Such a function moves to another stack, where only its frame pointer leads back.
 			if !framed {
 				address = min(address+b.framePointerSetup(), next)
 			}
-			b.add(address, b.ByFramePointer(Switch, 8))
+			b.add(address, b.goSwitchRule(f, size))
 			framed = true
 		}
 		address = next
 	}
+}
+
+func (f goFunction) leavesGoroutine() bool {
+	return string(f.name) == "runtime.morestack" || string(f.name) == "runtime.mcall"
+}
+
+func (b *builder) goSwitchRule(f goFunction, size int32) Rule {
+	rule := b.ByFramePointer(Call, 8)
+	if b.Machine == ARM64 { // whose frame record lies just below the frame
+		rule.Offset, rule.PC, rule.FP = size+8, Place{AtCFA, -size}, Place{AtCFA, -size - 8}
+		if string(f.name) == "runtime.asmcgocall" {
+			rule.Kind = CgoCall
+		}
+	}
+	return rule
 }
 
 // framePointerSetup is the size of the code between making a frame and pointing at it.
@@ -108,8 +123,10 @@ func (b *builder) goRule(f goFunction, size int32) Rule {
 	case name == "runtime.sigtramp": // the top for Go, but the interrupted code lies beyond
 	case name == "runtime.asyncPreempt", name == "runtime.sigpanic", name == "runtime.sigpanic0":
 		rule.Kind = Injected
-	case name == "runtime.morestack":
-		return b.ByFramePointer(Switch, 8)
+	case name == "crosscall2" && b.Machine == ARM64 && size > 0: // it has a frame as C's are
+		rule.Kind, rule.PC, rule.FP = Guess, Place{AtCFA, -8}, Place{AtCFA, -16}
+	case f.leavesGoroutine():
+		return b.ByFramePointer(Scheduler, 8)
 	case f.flags&goTopFrame != 0:
 		return Rule{Kind: Outermost}
 	case f.flags&goWritesSP != 0:

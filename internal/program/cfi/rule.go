@@ -11,8 +11,12 @@ const (
 	Call
 	// Guess is a Call that may be wrong, so its result must be checked.
 	Guess
-	// Switch is a Call from another stack. A frame pointer of zero ends the stack.
-	Switch
+	// Scheduler is a Call where Go leaves a goroutine, and the outermost frame once it has
+	// cleared the frame pointer.
+	Scheduler
+	// CgoCall is a Call in Go's way into C on arm64, which drops its frame pointer. The
+	// top of the stack has the goroutine, and how deep in that one's stack the frame is.
+	CgoCall
 	// Injected is a Call that Go's runtime made up, whose caller was interrupted.
 	Injected
 	// Clone is a Call in the parent, and the outermost frame in the new thread.

@@ -67,12 +67,14 @@ func (m *kernelMaps) predeclared() starlark.StringDict {
 	for name, n := range map[string]uint64{
 		"PC": uint64(r.PC), "SP": uint64(r.SP), "FP": uint64(r.FP), "SPARE": uint64(r.Spare), "LINK": uint64(r.Link),
 
-		"GUESS": uint64(cfi.Guess), "SWITCH": uint64(cfi.Switch), "INJECTED": uint64(cfi.Injected), "CLONE": uint64(cfi.Clone),
+		"GUESS": uint64(cfi.Guess), "SCHEDULER": uint64(cfi.Scheduler), "CGO_CALL": uint64(cfi.CgoCall),
+		"INJECTED": uint64(cfi.Injected), "CLONE": uint64(cfi.Clone),
 		"SIGNAL": uint64(cfi.Signal), "OUTERMOST": uint64(cfi.Outermost), "UNSUPPORTED": uint64(cfi.Unsupported),
 		"UNCHANGED": uint64(cfi.Unchanged), "AT_CFA": uint64(cfi.AtCFA), "IN_REGISTER": uint64(cfi.InRegister), "LOST": uint64(cfi.Lost),
 
 		"RETURN": returnAddress, "INTERRUPTED": interrupted, "BROKEN": broken, "KIND_SHIFT": kindShift, "FILE_SHIFT": fileShift,
-		"STORED": storedBit, "TICKET": ticketBit, "POSTPONED": isPostponed,
+		"GO_STACK_TOP": hook.GoStackTop,
+		"STORED":       storedBit, "TICKET": ticketBit, "POSTPONED": isPostponed,
 
 		"MOST_FRAMES": MostFrames, "PIECE_FRAMES": pieceFrames, "NODE_ROWS": nodeRows, "CACHED_RULES": cachedRules,
 		"BLOCK_SIZE": blockSize, "PAGE_SIZE": uint64(os.Getpagesize()),

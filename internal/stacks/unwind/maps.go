@@ -3,6 +3,7 @@ package unwind
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 
 	"github.com/cilium/ebpf"
@@ -34,24 +35,25 @@ func stagedPieces() int { return 1 << 16 * min((runtime.NumCPU()+15)/16, 8) }
 type kernelMaps struct {
 	storing, walking group
 
-	pieces        typedMap[uint64, piece]
-	piecesAdded   typedMap[uint32, uint64]
-	files         typedMap[identity, table]
-	vdso          typedMap[uint32, table]
-	nodes         typedMap[nodeKey, node]
-	rules         typedMap[uint32, cfi.Rule]
-	ruleCache     typedMap[uint32, cachedRule]
-	postponed     typedMap[uint64, start]
-	savedBlocks   typedMap[blockKey, block]
-	savedMappings typedMap[uint32, code]
-	request       typedMap[uint32, request]
-	tickets       *lazyMap
+	pieces           typedMap[uint64, piece]
+	piecesAdded      typedMap[uint32, uint64]
+	files            typedMap[identity, table]
+	vdso             typedMap[uint32, table]
+	nodes            typedMap[nodeKey, node]
+	rules            typedMap[uint32, cfi.Rule]
+	ruleCache        typedMap[uint32, cachedRule]
+	postponed        typedMap[uint64, start]
+	savedBlocks      typedMap[blockKey, block]
+	savedMappings    typedMap[uint32, code]
+	request          typedMap[uint32, request]
+	wakeups, tickets *lazyMap // ring buffers
 }
 
 func newKernelMaps() *kernelMaps {
 	m := new(kernelMaps)
 	m.pieces.declare(&m.storing, "pieces", ebpf.Hash, stagedPieces())
 	m.piecesAdded.declare(&m.storing, "pieces_added", ebpf.Array, 1)
+	m.wakeups = m.storing.add(bpfmap.Spec{Type: ebpf.RingBuf, Name: "wakeups", MaxEntries: uint32(os.Getpagesize())})
 
 	m.files.declare(&m.walking, "files", ebpf.Hash, 2*mostFiles)
 	m.vdso.declare(&m.walking, "vdso", ebpf.Array, 1)

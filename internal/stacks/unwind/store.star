@@ -4,6 +4,9 @@ GOLDEN_RATIO = 0x9e3779b97f4a7c15
 WORD_MASK = (1 << 64) - 1
 IF_ABSENT, EEXIST = 1, 17
 
+# A race may skip a wakeup, so there are many before the map of pieces is full.
+PIECES_FOR_A_WAKEUP = 2048
+
 def words_of(piece):
     return [piece.callers] + [piece.frames[i] for i in range(PIECE_FRAMES)]
 
@@ -30,6 +33,8 @@ def store_piece(piece):
         status = bpf.map_update_elem(pieces, key, piece, IF_ABSENT)
         if status == 0:
             pieces_added.value += 1
+            if pieces_added.value % PIECES_FOR_A_WAKEUP == 0:
+                bpf.ringbuf_output(wakeups, key, 8, 0)
             return key[0]
         if status != -EEXIST:
             return 0

@@ -37,7 +37,7 @@ type Unwinder struct {
 	stop    context.CancelFunc
 	running context.Context
 	workers sync.WaitGroup
-	tickets *ringbuf.Reader
+	rings   []*ringbuf.Reader
 
 	mutex            sync.Mutex // guards what follows
 	tables           tables
@@ -54,8 +54,7 @@ func New(history *images.History, opened func(user bool)) *Unwinder {
 	u.maps.storing.opened = func() error {
 		opened(false)
 		u.Store.setOpen(true)
-		u.work(u.takePieces)
-		return nil
+		return u.serve(u.maps.wakeups, func(uint64) error { return u.Store.makeRoom() })
 	}
 	u.maps.walking.opened = func() error {
 		opened(true)
@@ -72,32 +71,39 @@ func (u *Unwinder) work(job func(context.Context) error) {
 			defer fault.Recover(&err)
 			return job(running)
 		}()
-		u.mutex.Lock()
-		defer u.mutex.Unlock()
-		u.note(err)
+		u.locked(func() error { return err })
 	})
 }
 
-func (u *Unwinder) note(err error) {
-	if u.failure == nil {
-		u.failure = err
+// serve calls handle with each word that probes write to a ring, and with 0 after a quiet second.
+func (u *Unwinder) serve(m *lazyMap, handle func(uint64) error) error {
+	ring, err := m.Handle()
+	if err != nil {
+		return err
 	}
-}
-
-// takePieces empties the kernel's map of pieces before it can fill.
-func (u *Unwinder) takePieces(ctx context.Context) error {
-	ticker := time.NewTicker(50 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-			if err := u.Store.makeRoom(); err != nil {
+	reader, err := ringbuf.NewReader(ring)
+	if err != nil {
+		return err
+	}
+	u.rings = append(u.rings, reader)
+	u.work(func(context.Context) error {
+		for record := new(ringbuf.Record); ; {
+			reader.SetDeadline(time.Now().Add(time.Second))
+			var word uint64
+			switch err := reader.ReadInto(record); {
+			case err == nil:
+				word = binary.NativeEndian.Uint64(record.RawSample)
+			case errors.Is(err, os.ErrClosed):
+				return nil
+			case !errors.Is(err, os.ErrDeadlineExceeded):
 				return err
 			}
+			if err := handle(word); err != nil {
+				u.locked(func() error { return err })
+			}
 		}
-	}
+	})
+	return nil
 }
 
 func (u *Unwinder) startWalking() error {
@@ -109,43 +115,23 @@ func (u *Unwinder) startWalking() error {
 	if err := u.tables.start(); err != nil {
 		return err
 	}
-	ring, err := u.maps.tickets.Handle()
-	if err == nil {
-		u.tickets, err = ringbuf.NewReader(ring)
-	}
-	if err == nil {
-		u.work(u.serveTickets)
-	}
-	return err
+	return u.serve(u.maps.tickets, func(ticket uint64) error {
+		u.mutex.Lock()
+		defer u.mutex.Unlock()
+		return errors.Join(u.finish(ticket), u.tables.retry())
+	})
 }
 
 // Walking reports whether a probe that takes user stacks has been loaded.
 func (u *Unwinder) Walking() bool { return u.maps.walking.isOpen }
 
-func (u *Unwinder) serveTickets(context.Context) error {
-	var record ringbuf.Record
-	for {
-		u.tickets.SetDeadline(time.Now().Add(retryUnreadable))
-		err := u.tickets.ReadInto(&record)
-		if errors.Is(err, os.ErrClosed) {
-			return nil
-		}
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			return err
-		}
-		u.locked(func() error {
-			if err == nil {
-				u.note(u.finish(binary.NativeEndian.Uint64(record.RawSample)))
-			}
-			return u.tables.retry()
-		})
-	}
-}
-
+// locked runs a job with the mutex, and keeps its error for Losses.
 func (u *Unwinder) locked(job func() error) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	u.note(job())
+	if err := job(); u.failure == nil {
+		u.failure = err
+	}
 }
 
 // run has the kernel run a helper on a request, which it then holds the result of.
@@ -181,11 +167,11 @@ func (u *Unwinder) Losses() (map[Reason]int, error) {
 // Close releases all that is in the kernel. Stacks stay readable.
 func (u *Unwinder) Close() (err error) {
 	u.stop()
-	if u.tickets != nil {
-		err = u.tickets.Close()
+	for _, ring := range u.rings {
+		err = errors.Join(err, ring.Close())
 	}
 	u.workers.Wait()
-	u.tickets = nil
+	u.rings = nil
 	u.running, u.stop = context.WithCancel(context.Background())
 
 	u.mutex.Lock()

@@ -61,12 +61,22 @@ def recover(walk, process, place, cfa, unchanged):
 
 def frame_address(walk, process, rule):
     """Returns the CFA, which is the caller's stack pointer."""
-    if ARM64 and walk.sp_unknown and rule.base == SP and rule.fp.where == AT_CFA:
+    if ARM64 and walk.sp_unknown and rule.base == SP:
         return add(walk.registers[FP], -rule.fp.offset)
     cfa = add(register(walk, rule.base), rule.offset)
     return add(process.read(cfa), rule.extra) if rule.indirect else cfa
 
+def cgo_frame_pointer(walk, process):
+    """Returns the frame pointer that Go's asmcgocall had on the goroutine's stack."""
+    goroutine = process.read(walk.registers[SP])
+    depth = add(process.read(add(walk.registers[SP], 8)), 0)
+    if not goroutine:  # it stayed on one stack, and saved its stack pointer
+        return add(depth, -8)
+    return add(process.read(add(goroutine, GO_STACK_TOP)), -depth - 8)
+
 def return_from_call(walk, process, rule):
+    if ARM64 and rule.kind == CGO_CALL and not walk.interrupted:
+        walk.registers[FP] = cgo_frame_pointer(walk, process)
     cfa = frame_address(walk, process, rule)
     pc = add(recover(walk, process, rule.pc, cfa, 0), 0)
     fp = recover(walk, process, rule.fp, cfa, walk.registers[FP])
@@ -78,7 +88,7 @@ def return_from_call(walk, process, rule):
     walk.interrupted = rule.kind == INJECTED
     if ARM64:
         # A frame record may lie anywhere in its frame.
-        walk.sp_unknown = rule.kind in (GUESS, SWITCH) and rule.base == FP
+        walk.sp_unknown = rule.kind in (GUESS, SCHEDULER) and rule.base == FP
         if rule.kind == INJECTED:  # Go's runtime has pushed the link register
             walk.registers[LINK], walk.registers[SP] = process.read(cfa), add(cfa, 16)
 
@@ -91,7 +101,7 @@ def return_from_signal(walk, process):
 def is_outermost(walk, rule):
     return (
         rule.kind == OUTERMOST or
-        rule.kind == SWITCH and walk.registers[FP] == 0 or
+        rule.kind == SCHEDULER and walk.registers[FP] == 0 or
         rule.kind == CLONE and walk.registers[0] == 0 or
         walk.registers[SP] == walk.start.first_sp
     )
@@ -102,6 +112,12 @@ def is_return_address(walk, process, rule):
         return True
     before = process.read(add(walk.registers[PC], -8))
     return not before or is_call(before)
+
+def lacks_frame_record(walk, rule):
+    """Tells whether the next step needs a frame record that the present frame cannot have."""
+    if ARM64 and walk.sp_unknown and rule.base == SP and rule.fp.where != AT_CFA:
+        return True
+    return rule.kind == GUESS and rule.base == FP and walk.registers[FP] < walk.registers[SP]
 
 def push(walk, kind, payload):
     walk.frames[walk.count] = kind << KIND_SHIFT | payload
@@ -136,7 +152,7 @@ def unwind(walk, process):
         walk.guessed = rule.kind == GUESS
         if rule.kind == UNSUPPORTED:
             return UNSUPPORTED_INFORMATION
-        if walk.guessed and rule.base == FP and walk.registers[FP] < walk.registers[SP]:
+        if lacks_frame_record(walk, rule):
             return NO_INFORMATION
         if rule.kind == SIGNAL:
             return_from_signal(walk, process)

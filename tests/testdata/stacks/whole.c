@@ -106,6 +106,7 @@ KEPT void generates(void) {
 #ifdef __x86_64__
 	unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 #else
+	sink += (long)__builtin_frame_address(0); // only a frame record leads on from generated code
 	unsigned code[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
 #endif
 	char *at = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

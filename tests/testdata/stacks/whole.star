@@ -12,7 +12,7 @@ OWN = set(SIZES) | set(["enter", "bare"])
 
 def path(stack):
     """Returns the frames that the test's own code has, and any mark."""
-    return " ".join([name for name in stack.symbols if name in OWN or name.startswith("[")])
+    return " ".join([name for name in stack.symbols if name in OWN or name.startswith("[broken")])
 
 def paths(*command):
     run(list(command), cgroup = group)
@@ -77,7 +77,7 @@ def check_files_that_come_later():
 
 def check_go():
     run(["./cgo"], cgroup = group)
-    wanted = lambda name: name.startswith("main.") or name in ("in_c", "runtime.goexit", "runtime.sigpanic") or name.startswith("[")
+    wanted = lambda name: name.startswith("main.") or name in ("in_c", "runtime.goexit", "runtime.sigpanic") or name.startswith("[broken")
     assert.eq(sorted([" ".join([name for name in stack.symbols if wanted(name)]) for stack in seen.drain()]), [
         "in_c main._Cfunc_in_c main.main runtime.goexit",
         "main.mark main.calledBack in_c main._Cfunc_in_c main.main runtime.goexit",
