@@ -147,11 +147,12 @@ func deriveFromCounts(call *api.Call) (starlark.Value, error) {
 	if err := call.Unpack(&counts, &elapsed); err != nil {
 		return nil, err
 	}
-	nanoseconds, isNumber := 0.0, true
-	if elapsed != nil && elapsed != starlark.None {
-		if nanoseconds, isNumber = starlark.AsFloat(elapsed); !isNumber || !(nanoseconds > 0) {
-			return nil, fmt.Errorf("elapsed is %s, want a positive number of nanoseconds", elapsed)
-		}
+	if elapsed == nil || elapsed == starlark.None {
+		return derive(counts, 0)
+	}
+	nanoseconds, isNumber := starlark.AsFloat(elapsed)
+	if !isNumber || !(nanoseconds > 0) {
+		return nil, fmt.Errorf("elapsed is %s, want a positive number of nanoseconds", elapsed)
 	}
 	return derive(counts, nanoseconds)
 }
