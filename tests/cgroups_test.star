@@ -160,6 +160,11 @@ def test_a_pattern_counts_from_when_it_is_added():
     writer(2, cgroup = job).wait()
     assert.eq(writes_by_name(counters.read(), parent), {"/job": 2})
 
+def test_a_cgroup_that_is_gone_already_reads_as_zero():
+    _, gone = family("gone")
+    gone.remove()
+    assert.eq(writes(count_cgroups([WRITES], [gone]), gone), [0])
+
 def test_patterns():
     parent, a, odd = family("a", "[a]*")
     inner = cgroup.create("x", parent = odd)

@@ -82,7 +82,7 @@ def count_cgroups(events, cgroups):
         by_path = dict(removed)
         for id, path in watched.items():
             by_path[path] = _add_rows(by_path[path], by_id[id])
-        return by_path, now
+        return {path: rows or no_rows for path, rows in by_path.items()}, now
 
     def readings_between(before, now):
         readings_of = reading_maker(events)
@@ -104,6 +104,8 @@ def count_cgroups(events, cgroups):
     def add(patterns):
         for pattern in patterns:
             slicer.reach(_top_level(pattern))
+            if not pattern.has_wildcards:
+                removed.setdefault(pattern.text)  # in case it has gone already
         follower.add(patterns)
 
     def close():
