@@ -14,9 +14,8 @@ _COUNT = btf.struct("count", {"value": btf.s64, "enabled": btf.s64, "waiting": b
 _NO_PREALLOC = 1
 _MOST_CGROUPS = 65536
 
-# A snapshot that takes longer than this has been interrupted, and is taken again.
+# A snapshot that takes longer than this has been interrupted. An interval takes it again.
 _NS_FOR_A_CPU, _NS_FOR_A_CGROUP = 250000, 20000
-_MOST_SNAPSHOTS = 3
 
 def count_cgroups(events, cgroups):
     """Starts counting perf events in cgroups, given as values, paths or patterns.
@@ -59,10 +58,10 @@ def count_cgroups(events, cgroups):
             rows = [_sum_rows(rows)]
         removed[path] = _add_rows(removed[path], rows)
 
-    def snapshot():
+    def snapshot(tries):
         """Returns the totals by id, and their time, which is vague if the script was held up."""
         allowed = _NS_FOR_A_CPU * len(no_rows) + _NS_FOR_A_CGROUP * len(watched)
-        for _ in range(_MOST_SNAPSHOTS):
+        for _ in range(tries):
             start = nsecs()
             slicer.flush()
 
@@ -75,10 +74,10 @@ def count_cgroups(events, cgroups):
                 break
         return by_id, start
 
-    def take_rows():
+    def take_rows(tries):
         """Returns the rows of each path, and the time at which they were taken."""
         follower.catch_up()
-        by_id, now = snapshot()
+        by_id, now = snapshot(tries)
         by_path = dict(removed)
         for id, path in watched.items():
             by_path[path] = _add_rows(by_path[path], by_id[id])
@@ -89,11 +88,11 @@ def count_cgroups(events, cgroups):
         return {path: readings_of(before.get(path, no_rows), rows) for path, rows in now.items()}
 
     def read():
-        rows, _ = take_rows()
+        rows, _ = take_rows(tries = 1)
         return readings_between({}, rows)
 
     def interval():
-        rows, now = take_rows()
+        rows, now = take_rows(tries = 3)
         readings, elapsed = readings_between(last["rows"], rows), now - last["time"]
         for path in set(rows) - set(watched.values()):  # They are gone, and all is now reported.
             removed.pop(path)
