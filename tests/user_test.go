@@ -71,13 +71,25 @@ var userPrograms = []struct {
 	{"interfaces-go-pie", "CGO_ENABLED=0 go build -buildmode=pie -o $OUT interfaces.go", false},
 	{"stripped-interfaces-go", "CGO_ENABLED=0 go build -ldflags=-s -o $OUT interfaces.go", false},
 	{"entries-rust", "rustc -O entries.rs -o $OUT", false},
+	{"copies-plain", "gcc -g -fno-inline copies.c -o $OUT", true},
+	{"copies-gcc-O2", "gcc -g -O2 copies.c -o $OUT", true},
+	{"copies-gcc-O3-dwarf4", "gcc -gdwarf-4 -O3 -funroll-loops copies.c -o $OUT", false},
+	{"copies-gcc-Os-lto", "gcc -g -Os -flto copies.c -o $OUT", false},
+	{"copies-gcc-O1", "gcc -g -O1 copies.c -o $OUT", false},
+	{"copies-clang-O0", "clang -g copies.c -o $OUT", false},
+	{"copies-clang-O2", "clang -g -O2 copies.c -o $OUT", false},
+	{"copies-cc", "g++ -g -O2 copies.cc -o $OUT", false},
+	{"copies-rust", "rustc -g copies.rs -o $OUT", false},
+	{"folded-gold", "gcc -g -O1 -ffunction-sections -fuse-ld=gold -Wl,--icf=all folded.c -o $OUT", false},
+	{"folded-lld", "clang -g -O1 -ffunction-sections -fuse-ld=lld -Wl,--icf=all folded.c -o $OUT", false},
+	{"folded-gcc", "gcc -g -O2 folded.c -o $OUT", false},
 	{"narrow-O0", "gcc -m32 -g -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", false},
 	{"narrow-O2", "gcc -m32 -g -O2 -nostdlib -static -fno-pie -idirafter /usr/include/x86_64-linux-gnu narrow.c -o $OUT", true},
 	{"markers-prelinked", "gcc -O2 markers.c -o $OUT", false},
 }
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
-const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|loaded_later$|not_held|overlays|entry_|32_bit|globals_in|" +
+const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|loaded_later$|not_held|overlays|entry_|copies_count|32_bit|globals_in|" +
 	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
@@ -120,7 +132,8 @@ func TestUserProbes(t *testing.T) {
 			cmd.Env = append(cmd.Env, "PROGRAMS="+programs)
 			cmd.Args = append(cmd.Args, "test", "--no-skip", "--run", tests,
 				"tests/testdata/user/uprobes_test.star", "tests/testdata/user/usdt_test.star", "tests/testdata/user/returns_test.star",
-				"tests/testdata/user/files_test.star", "tests/testdata/user/entries_test.star", "tests/testdata/user/globals_test.star")
+				"tests/testdata/user/files_test.star", "tests/testdata/user/entries_test.star", "tests/testdata/user/globals_test.star",
+				"tests/testdata/user/copies_test.star")
 			output, err := cmd.CombinedOutput()
 			if t.Log(strings.TrimSpace(string(output))); err != nil {
 				t.Error(err)

@@ -116,9 +116,9 @@ func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Conv
 }
 
 // ConvertOpen is [Convert] for bpfsh's own packages, which have read some of the DWARF already.
-// Given a self-contained unit, it converts only the types of that.
+// Given a self-contained unit, it converts only the types of that. Arrays keep their dimensions.
 func ConvertOpen(ctx context.Context, debug *objfile.DWARF, only *objfile.Unit) (*Result, error) {
-	return convertOpen(ctx, &reader.Converter{Workers: runtime.GOMAXPROCS(0), Once: true, Only: only}, debug)
+	return convertOpen(ctx, &reader.Converter{Workers: runtime.GOMAXPROCS(0), Once: true, Only: only, NestArrays: true}, debug)
 }
 
 func convertOpen(ctx context.Context, converter *reader.Converter, debug *objfile.DWARF) (*Result, error) {

@@ -20,6 +20,11 @@ def cheapest(kprobe):
     fentry = kprobe.replace("kprobe:", "fentry:")
     return fentry if kernel.has(fentry) else kprobe
 
+def returns(hook):
+    """False for a program's function whose calls were all inlined."""
+    kind, _, function = hook.partition(":")
+    return kind != "uprobe" or kernel.has("uretprobe:" + function)
+
 def entries(name):
     """The entry hooks that a function, a hook or a pattern stands for."""
     if ":" not in name:
@@ -28,7 +33,7 @@ def entries(name):
         usage("%s has no return to time; " % name +
               "give a function, or a kprobe:, fentry: or uprobe: hook")
     if "*" in name or "?" in name:
-        return kernel.hooks(name) or [name]  # With no match, attach says why.
+        return [hook for hook in kernel.hooks(name) if returns(hook)] or [name]  # attach says why
     return [name]
 
 def chosen_hooks():

@@ -56,6 +56,9 @@ func readArgument(t *typer, arg hook.Argument) value {
 		return t.call.readElapsed(t)
 	case where.AtEntry && where.Form != hook.Constant:
 		return t.call.read(t, arg)
+	case where.Form == hook.Sum && where.Size != 0:
+		sum := t.ints.narrow(unsigned(8*where.Size), 0, &registerSumOp{Offset: where.Offset, Terms: where.Terms})
+		return t.ints.narrow(typ, 0, sum)
 	case where.Form == hook.Sum:
 		return t.compute(unsigned64, &registerSumOp{Offset: where.Offset, Terms: where.Terms})
 	case where.Form == hook.FunctionAddress:

@@ -17,6 +17,9 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	} else if name == GoroutineArgument {
 		return *cmp.Or(c.Goroutine, &Argument{Name: name, Unavailable: "it is not Go code"}), nil
 	}
+	if name == ReturnSizeArgument && c.Inside {
+		return Argument{}, fmt.Errorf("%s is inside a function's code, with no return of its own; a call is known at its entry and its return", h)
+	}
 	implicit := c.Implicit[name]
 	if isIdentifier := !strings.Contains(name, " "); !isIdentifier && implicit != nil {
 		return implicit(), nil

@@ -19,6 +19,10 @@ type Context struct {
 	Goroutine *Argument
 	// Implicit are what no listing shows, and what a parameter of the same name hides.
 	Implicit map[string]func() Argument
+	// Fit says whether a probe has to run here.
+	Fit Fit
+	// Inside marks an inlined call or a line, which has no frame and no return of its own.
+	Inside bool
 	// Untyped says why Named is empty, and what to do about it, if it is.
 	Untyped string
 	// Remark is a line for a listing.
@@ -27,6 +31,18 @@ type Context struct {
 	// to find for a probe that reads only Raw.
 	Typed func() Context
 }
+
+// Fit says what becomes of a probe at one site of a hook.
+type Fit int
+
+const (
+	// Required means that the probe runs there, or else is refused.
+	Required Fit = iota
+	// IfReadable is for a copy of some code. If the probe reads what the copy lacks, its events count as missed.
+	IfReadable
+	// OnlyCounted means that its events always count as missed.
+	OnlyCounted
+)
 
 // BareContext describes what every hook of a kind offers.
 func BareContext(arch Arch, kind Kind) Context {
@@ -61,10 +77,10 @@ type Place struct {
 	Form    Form
 	Offset  int64
 	Through []int64
-	// Size is set if the value at the end of Through has fewer bytes than its type, as in a 32-bit program.
+	// Size is set if the value at the end of Through, or at a sum, has fewer bytes than its type, as in a 32-bit program.
 	Size    int
 	Parts   []Part // for InParts
-	Terms   []Term // for AtSum and Sum
+	Terms   []Term // for AtSum and Sum and Sum
 	GoTypes *GoTypes
 	// AtEntry says that the place is in the context of the call's entry, not of its return.
 	AtEntry bool
@@ -98,7 +114,7 @@ const (
 	InParts
 	// AtSum means that the value is in the traced process, at the sum of Offset and Terms.
 	AtSum
-	// Sum means that the value is that sum.
+	// Sum means that the value is that sum, or its low Size bytes.
 	Sum
 	// FunctionAddress is the address of the kernel function that was entered.
 	FunctionAddress

@@ -17,6 +17,8 @@ type Hook struct {
 	Scope string
 	// Provider is a USDT probe's provider.
 	Provider string
+	// Source is the file of a uprobe on a line, whose number is then its Name.
+	Source string
 	// Name is the function, tracepoint, event or member. For a profile it is
 	// the unit of Period: hz, s, ms or us.
 	Name string
@@ -25,7 +27,7 @@ type Hook struct {
 	// Period is the number of events or units between samples, or 0 if it was
 	// left out.
 	Period uint64
-	// Site is an address that picks one of several places that a name stands
+	// Site picks one of several places that a name stands
 	// for in a binary, as each has its own arguments. It is not spelled.
 	Site uint64
 }
@@ -47,6 +49,9 @@ func (h Hook) IsPattern() bool {
 // String is the canonical spelling, which Parse reads back as h.Whole().
 func (h Hook) String() string {
 	text := h.Kind.String()
+	if h.Source != "" {
+		return text + ":" + h.Scope + "@" + h.Source + ":" + h.Name
+	}
 	for _, part := range []string{h.Scope, h.Provider, h.Name} {
 		if part != "" {
 			text += ":" + part

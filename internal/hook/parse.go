@@ -85,12 +85,32 @@ func parseKernelFunction(h *Hook, target string) error {
 }
 
 // parseUserFunction reads BINARY:SYMBOL, where both a path and a symbol may hold colons.
+// It also reads BINARY@FILE:LINE.
 func parseUserFunction(h *Hook, target string) error {
+	if at, colon := strings.LastIndexByte(target, '@'), strings.LastIndexByte(target, ':'); 0 <= at && at < colon && isDecimal(target[colon+1:]) {
+		return h.setLine(target[:at], target[at+1:colon], target[colon+1:])
+	}
 	at := endOfBinary(target)
 	if at < 0 {
 		return errShape
 	}
 	return h.setParts([]string{target[:at], target[at+1:]}, 2, 2)
+}
+
+func isDecimal(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+func (h *Hook) setLine(binary, file, line string) error {
+	number, err := strconv.ParseUint(line, 10, 31)
+	switch {
+	case h.Kind.IsReturn():
+		return errors.New("a line has no return; use a uprobe")
+	case binary == "" || file == "" || IsPattern(file):
+		return errors.New("write a line as uprobe:BINARY@FILE:LINE, with no wildcard in FILE")
+	case err != nil || number == 0:
+		return fmt.Errorf("no file has a line %s", line)
+	}
+	h.Scope, h.Source, h.Name = binary, file, strconv.FormatUint(number, 10)
+	return nil
 }
 
 // endOfBinary finds the colon before a symbol. After a path it is the last one that no

@@ -87,6 +87,9 @@ func (l *Link) attachHooks(call *api.Call, code Code, all []hook.Hook) error {
 		if err != nil {
 			return err
 		}
+		if err := l.Link.CountMisses(call.Context(), leftOut(l.Link.Plan, hooks, parts)); err != nil {
+			return err
+		}
 		for _, part := range parts {
 			kind := hooks[0].Kind
 			if part.Main, err = l.filter.Guard(part.Main, kind, call.Caller()); err != nil {

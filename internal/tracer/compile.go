@@ -26,11 +26,22 @@ func compileProbe(call *api.Call, code Code, hooks []hook.Hook) ([]CodePart, err
 	}
 	var parts []CodePart
 	contexts := map[hook.Hook]hook.Context{}
+	var lacking []lack
 	for len(hooks) > 0 {
 		target := &ProbeTarget{attacher: Attacher(call.State), Contexts: contexts, Hooks: hooks, binary: code.binary}
 		part, err := CompileFor(call, fn, target)
-		if compile.LacksName(err) && skip != nil && len(target.asked) > 0 && skip(hooks[0], cause(err)) == nil {
-			hooks = hooks[1:]
+		if err != nil && target.lacks && contexts[hooks[0]].Fit == hook.IfReadable {
+			hooks = slices.DeleteFunc(slices.Clone(hooks), func(h hook.Hook) bool {
+				alike := h == target.Hooks[0] || target.suits(h) && contexts[h].Fit == hook.IfReadable
+				if alike {
+					lacking = append(lacking, lack{h, err})
+				}
+				return alike
+			})
+			continue
+		} else if compile.LacksName(err) && skip != nil && len(target.asked) > 0 && skip(hooks[0], cause(err)) == nil {
+			// Its inlined calls go with it.
+			hooks = slices.DeleteFunc(slices.Clone(hooks), func(h hook.Hook) bool { return h.Whole() == target.Hooks[0].Whole() })
 			continue
 		} else if err != nil {
 			return nil, err
@@ -52,6 +63,12 @@ func compileProbe(call *api.Call, code Code, hooks []hook.Hook) ([]CodePart, err
 			}
 		}
 		parts = append(parts, part)
+	}
+	if len(parts) == 0 && len(lacking) > 0 {
+		return nil, lacking[0].err
+	}
+	if skip != nil {
+		skipUnserved(lacking, parts, skip)
 	}
 	return parts, nil
 }
@@ -89,6 +106,8 @@ type ProbeTarget struct {
 	asked    []string
 	named    bool
 	binary   string // as in Code
+	// lacks says that the last answer was no.
+	lacks bool
 }
 
 func (t *ProbeTarget) Kind() hook.Kind { return t.Hooks[0].Kind }
@@ -99,7 +118,9 @@ func (t *ProbeTarget) Argument(name string) (hook.Argument, error) {
 	if !slices.Contains(t.asked, name) {
 		t.asked = append(t.asked, name)
 	}
-	return t.argumentOf(t.Hooks[0], name)
+	argument, err := t.argumentOf(t.Hooks[0], name)
+	t.lacks = err != nil || argument.Unavailable != ""
+	return argument, err
 }
 
 func (t *ProbeTarget) argumentOf(h hook.Hook, name string) (_ hook.Argument, err error) {

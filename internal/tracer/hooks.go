@@ -23,7 +23,9 @@ func HooksForProgram(call *api.Call, spelling string) ([]hook.Hook, loader.Targe
 		if err != nil {
 			return nil, loader.Target{}, err
 		}
-		hooks = slices.DeleteFunc(plan.Hooks, plan.IsExtra)
+		if hooks, err = withoutCopies(Attacher(call.State), slices.DeleteFunc(plan.Hooks, plan.IsExtra)); err != nil {
+			return nil, loader.Target{}, err
+		}
 	}
 	if h.Kind.Targeted() && (h.IsBare() || len(hooks) > 1) {
 		return nil, loader.Target{}, fmt.Errorf("a %s program is loaded for exactly one hook; name it, as in %s", h.Kind, h.Kind.Usage())

@@ -38,8 +38,13 @@ type Code struct {
 	binary string
 }
 
-// Parts turns code into the programs that hooks of one kind need.
+// Parts turns code into the programs that hooks of one kind need. It leaves out
+// the copies of a user function or a line at which the code cannot run.
 func (code Code) Parts(call *api.Call, hooks []hook.Hook) ([]CodePart, error) {
+	hooks, err := code.runnable(Attacher(call.State), hooks)
+	if err != nil {
+		return nil, err
+	}
 	switch p := code.Loaded; {
 	case code.Function != nil:
 		return compileProbe(call, code, hooks)

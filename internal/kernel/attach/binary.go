@@ -27,27 +27,34 @@ type binaryFile struct {
 	markers    *usdt.File
 	code       *flow.File
 	variants   map[uint64][]elfsym.Function // by the address of an IFUNC
+	sites      map[hook.Hook]userSites
+	inlined    *elfsym.File
 	debug      *signature.File
 	debugError error
 	golang     *goRuntime
 }
 
-// typed adds to a uprobe's context what the binary's DWARF says.
-func (b *binaryFile) typed(ctx context.Context, context hook.Context, h hook.Hook, functions []elfsym.Function) hook.Context {
+func (b *binaryFile) readDebug() (*signature.File, error) {
 	if b.debug == nil && b.debugError == nil {
 		b.debug, b.debugError = signature.Open(b.Path, b.Arch())
 	}
-	if b.debugError != nil {
-		context.Untyped = fmt.Sprintf("%s: %v; until then use ctx.arg0, ctx.arg1 and so on", b.Path, b.debugError)
+	return b.debug, b.debugError
+}
+
+// typed adds to a uprobe's context what the binary's DWARF says.
+func (b *binaryFile) typed(ctx context.Context, context hook.Context, h hook.Hook, s userSite) hook.Context {
+	debug, err := b.readDebug()
+	switch {
+	case err != nil:
+		context.Untyped = fmt.Sprintf("%s: %v; until then use ctx.arg0, ctx.arg1 and so on", b.Path, err)
 		return context
+	case s.inside != nil:
+		context = debug.DescribeSite(ctx, context, *s.inside)
+	default:
+		context = debug.Describe(ctx, context, h, s.function)
 	}
-	if len(functions) > 1 {
-		context.Remark = fmt.Sprintf("the first of %d functions with this name", len(functions))
-	}
-	context = b.debug.Describe(ctx, context, h, functions[0])
 	if ctx.Err() != nil {
-		b.debug.Close()
-		b.debug = nil
+		debug.ForgetTypes()
 	}
 	return context
 }
@@ -56,13 +63,21 @@ var errNoFunction = errors.New("no such function")
 
 // functions returns what h names: the functions of one name, or the code at an address.
 func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
+	if h.Source != "" {
+		return nil, errNoFunction
+	}
 	digits, isAddress := strings.CutPrefix(h.Name, "0x")
 	address, err := strconv.ParseUint(digits, 16, 64)
 	if !isAddress || err != nil {
-		if found := b.Called(h.Name); len(found) > 0 {
-			if i := slices.IndexFunc(found, func(f elfsym.Function) bool { return f.Address == h.Site }); i >= 0 {
-				return found[i : i+1], nil
-			}
+		found := b.Called(h.Name)
+		// A name that is no symbol may also be that of a function, an overload or an instance without code of its own.
+		if len(b.Named(h.Name)) == 0 && h.Offset == 0 {
+			found = slices.Concat(found, b.onlyInlined().Called(h.Name))
+		}
+		if len(found) == 0 && h.Offset == 0 {
+			found = b.clonesOf(h.Name)
+		}
+		if len(found) > 0 {
 			return found, nil
 		}
 		return nil, errNoFunction
@@ -98,6 +113,11 @@ func (b *binaryFile) copiesOf(name string) string {
 }
 
 func (b *binaryFile) noSuchFunction(h hook.Hook) error {
+	if debug, err := b.readDebug(); err == nil {
+		if address, _ := debug.FoldedInto(h.Name); len(b.At(address)) > 0 {
+			return errFolded(h, b.At(address)[0], address)
+		}
+	}
 	if copies := b.copiesOf(h.Name); copies != "" {
 		return fmt.Errorf("%s: no such function; the file has only %s", h, copies)
 	}

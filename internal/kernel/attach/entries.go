@@ -19,8 +19,19 @@ func (b *binaryFile) readCode() (_ *flow.File, err error) {
 	return b.code, err
 }
 
-// entered returns the code that the calls of h go to: its functions, with an IFUNC's variants in place of it.
-func (b *binaryFile) entered(h hook.Hook) (all []elfsym.Function, err error) {
+// entered returns the functions that the calls of h go to, unless they are inlined.
+func (b *binaryFile) entered(h hook.Hook) (functions []elfsym.Function, err error) {
+	sites, err := b.sitesOf(h)
+	for _, s := range sites.list {
+		if s.inside == nil {
+			functions = append(functions, s.function)
+		}
+	}
+	return functions, err
+}
+
+// implementations returns the functions of h with their clones, and an IFUNC's variants in place of it.
+func (b *binaryFile) implementations(h hook.Hook) (all []elfsym.Function, err error) {
 	functions, err := b.functions(h)
 	if errors.Is(err, errNoFunction) {
 		err = b.noSuchFunction(h)
@@ -39,8 +50,12 @@ func (b *binaryFile) entered(h hook.Hook) (all []elfsym.Function, err error) {
 		}
 		all = append(all, variants...)
 	}
-	if i := slices.IndexFunc(all, func(f elfsym.Function) bool { return f.Address == h.Site }); i >= 0 {
-		return all[i : i+1], nil
+	for _, function := range functions {
+		for _, clone := range b.clonesOf(function.Name) {
+			if h.Offset == 0 && !isAddress(h.Name) && !slices.Contains(all, clone) {
+				all = append(all, clone)
+			}
+		}
 	}
 	return all, err
 }
@@ -85,12 +100,17 @@ func (b *binaryFile) sharingVariants(h hook.Hook, variants []elfsym.Function) st
 
 // offsets returns the places in the file for a uprobe on h that reads this much.
 func (b *binaryFile) offsets(h hook.Hook, use assemble.ContextUse) ([]uint64, error) {
-	functions, err := b.entered(h)
+	sites, err := b.sitesOf(h)
 	if err != nil {
 		return nil, err
 	}
-	offsets := make([]uint64, len(functions))
-	for i, function := range functions {
+	offsets := make([]uint64, len(sites.list))
+	for i, s := range sites.list {
+		if s.inside != nil {
+			offsets[i], _ = b.OffsetOf(s.inside.Address)
+			continue
+		}
+		function := s.function
 		if h.Offset != 0 || isAddress(h.Name) && !function.Go {
 			offsets[i] = function.Offset + h.Offset
 			if err := flow.CheckOffset(b.File, function, h.Offset); err != nil {

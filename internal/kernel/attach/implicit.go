@@ -1,7 +1,6 @@
 package attach
 
 import (
-	"cmp"
 	"sync"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
@@ -20,7 +19,7 @@ type goRuntime struct {
 func (b *binaryFile) addImplicit(context *hook.Context, h hook.Hook, address uint64) {
 	if !h.Kind.IsReturn() {
 		context.Implicit[hook.SiteArgument(b.stat.Dev, b.stat.Ino)] = func() hook.Argument {
-			return hook.Argument{Type: btfbuilder.U64, Place: hook.Place{Form: hook.Constant, Offset: int64(cmp.Or(h.Site, address) + h.Offset)}}
+			return hook.Argument{Type: btfbuilder.U64, Place: hook.Place{Form: hook.Constant, Offset: int64(address + h.Offset)}}
 		}
 	}
 	goroutine := context.Goroutine

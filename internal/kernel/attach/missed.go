@@ -10,7 +10,7 @@ import (
 // Missed counts the events for which the kernel did not run the program. If
 // complete is false, there may be more, which it does not count.
 func (l *Link) Missed() (count uint64, complete bool) {
-	return l.missedBefore + l.missedByProbes() + l.missedByPrograms() + l.missedByCounts(), !l.blind
+	return l.missedBefore + l.missedByProbes() + l.missedByPrograms() + l.missedByCounts(), !l.blind && l.doubted == 0
 }
 
 func (l *Link) missedByProbes() (total uint64) {

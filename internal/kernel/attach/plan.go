@@ -27,6 +27,8 @@ type Plan struct {
 	taken    map[code]hook.Hook
 	required map[hook.Hook]bool // named outright, so never skipped
 	patterns []expansion
+	// doubted counts the hooks whose events may be neither seen nor counted.
+	doubted int
 }
 
 // A code is one site of a resolved hook.
@@ -126,6 +128,11 @@ func (plan *Plan) addPattern(p provider, pattern hook.Hook) error {
 
 // add returns the hook that stands for found: itself, or an earlier alias.
 func (plan *Plan) add(found resolved) hook.Hook {
+	if found.doubt != "" {
+		if plan.doubted++; plan.doubted == 1 {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s may have events that neither the probe nor .missed counts: %s", found.Hook, found.doubt))
+		}
+	}
 	place, sites := found.place, found.sites
 	if place == nil {
 		place = found.Hook
@@ -155,7 +162,7 @@ func (plan *Plan) Skip(h hook.Hook, err error) error {
 		return err
 	}
 	if h.Site != 0 {
-		err = fmt.Errorf("at its site %#x: %w", h.Site, err)
+		err = fmt.Errorf("at its site %#x: %w", h.Site&addressMask, err)
 	}
 	plan.Skipped = append(plan.Skipped, Skip{h.Whole(), err})
 	return nil

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -99,12 +99,20 @@ func (u *uprobes) list(pattern hook.Hook, process *pidns.Process) ([]hook.Hook, 
 	}
 	h := pattern
 	h.Scope = file.Path
+	if h.Source != "" {
+		_, err := file.sitesOf(h)
+		return []hook.Hook{h}, err
+	}
 	// The star in a Go method's name, main.(*T).M, is no wildcard.
 	if functions, err := file.functions(h); err == nil {
 		return spelledAs(h, functions), nil
 	}
 	var hooks []hook.Hook
-	for _, function := range file.Functions {
+	functions := file.Functions
+	if !h.Kind.IsReturn() {
+		functions = slices.Concat(functions, file.onlyInlined().Functions)
+	}
+	for _, function := range functions {
 		// An old version usually calls the default one, which would count twice.
 		if name, ok := matchFunction(pattern.Name, function); ok && strings.Contains(function.Name, "@") == strings.Contains(pattern.Name, "@") {
 			h.Name = name
@@ -137,7 +145,7 @@ func spelledAs(h hook.Hook, functions []elfsym.Function) (hooks []hook.Hook) {
 		if elfsym.IsMangled(function.Name) {
 			one.Name = function.Spelled()
 		}
-		if !slices.Contains(hooks, one) {
+		if !slices.Contains(hooks, one) && !(h.Kind.IsReturn() && isOnlyInlined(function)) {
 			hooks = append(hooks, one)
 		}
 	}
@@ -172,13 +180,17 @@ func (u *uprobes) resolve(h hook.Hook, process *pidns.Process) (resolved, error)
 	type place struct {
 		kind                  hook.Kind
 		device, inode, offset uint64
+		isLine                bool
 	}
 	h.Scope = file.Path
-	found := resolved{Hook: h, place: place{h.Kind, file.stat.Dev, file.stat.Ino, h.Offset}}
-	for _, function := range functions {
-		found.sites = append(found.sites, function.Address)
+	found := resolved{Hook: h, place: place{h.Kind, file.stat.Dev, file.stat.Ino, h.Offset, h.Source != ""}}
+	sites, _ := file.sitesOf(h)
+	for _, s := range sites.list {
+		found.sites = append(found.sites, s.id())
 	}
-	if copies := file.copiesOf(h.Name); strings.Contains(copies, h.Name+".") || strings.Contains(copies, "[clone") {
+	found.doubt = sites.doubt
+	// Only DWARF shows the inlined beginnings of such calls.
+	if copies := file.copiesOf(h.Name); file.debug == nil && strings.Contains(copies, ".part") {
 		found.warning = fmt.Sprintf("%s does not see calls that go straight to %s", h, copies)
 	} else if others := file.sharingVariants(h, functions); others != "" {
 		found.warning = fmt.Sprintf("%s also sees the calls of %s, which the library gives the same code", h, others)
@@ -191,21 +203,7 @@ func (u *uprobes) context(h hook.Hook) (hook.Context, error) {
 	if err != nil {
 		return hook.Context{}, err
 	}
-	functions, err := file.entered(h)
-	if err != nil {
-		return hook.Context{}, err
-	}
-	code := hook.CCode
-	if function := functions[0]; function.IsGoAssembly() {
-		code = hook.GoAssembly
-	} else if function.Go {
-		code = hook.GoCode
-	}
-	raw := hook.UprobeContext(file.Arch(), h, code)
-	file.addImplicit(&raw, h, functions[0].Address)
-	context := raw
-	context.Typed = sync.OnceValue(func() hook.Context { return file.typed(u.attacher.Running(), raw, h, functions) })
-	return context, nil
+	return file.contextOf(func() context.Context { return u.attacher.Running() }, h)
 }
 
 func (u *uprobes) hasMulti() bool {

@@ -82,7 +82,9 @@ type resolved struct {
 	place any
 	// warning says how the hook may see less than its name suggests.
 	warning string
-	// sites are the addresses that the hook stands for in a binary.
+	// doubt says why some of its events may be neither seen nor counted.
+	doubt string
+	// sites are the places that the hook stands for in a binary.
 	sites []uint64
 }
 

@@ -48,8 +48,9 @@ type File struct {
 	// Stripped says that only exported functions are known.
 	Stripped bool
 
-	code     []elf.ProgHeader
-	versions map[string]string // the default version of each name that has one
+	code      []elf.ProgHeader
+	byAddress map[uint64][]Function
+	versions  map[string]string // the default version of each name that has one
 	// These are made when a name is first not a symbol.
 	bySpelling, byShortName map[string][]Function
 }
@@ -174,6 +175,17 @@ func (f *File) from(name string, while func(string) bool) []Function {
 		last++
 	}
 	return f.Functions[first:last:last]
+}
+
+// At returns the functions that start at a linker's address.
+func (f *File) At(address uint64) []Function {
+	if f.byAddress == nil {
+		f.byAddress = map[uint64][]Function{}
+		for _, function := range f.Functions {
+			f.byAddress[function.Address] = append(f.byAddress[function.Address], function)
+		}
+	}
+	return f.byAddress[address]
 }
 
 // Containing returns the function that a linker's address is in.

@@ -26,6 +26,15 @@ func (m amd64) isEntryFrame(base frame.DWRule) bool {
 
 func (amd64) result() assemble.Words { return amd64Words(x86asm.RAX) }
 
+func (m amd64) operation(code []byte) uint32 {
+	decoded, _ := x86asm.Decode(code, m.bits)
+	_, toMemory := decoded.Args[0].(x86asm.Mem)
+	if toMemory {
+		return ^uint32(decoded.Op)
+	}
+	return uint32(decoded.Op)
+}
+
 // isVector reports whether an instruction has a VEX or an EVEX prefix.
 func isVector(code []byte) bool { return code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x62 }
 

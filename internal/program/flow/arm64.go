@@ -76,6 +76,8 @@ func arm64Words(word uint32, low int) assemble.Words {
 	return assemble.WordAt(arm64Register(word, low))
 }
 
+func (arm64) operation(code []byte) uint32 { return binary.LittleEndian.Uint32(code) >> 22 }
+
 func (arm64) result() assemble.Words { return arm64Words(0, 0) }
 
 // effect knows as much as following a resolver takes. It calls nothing harmless, so probes stay at a function's entry.

@@ -21,6 +21,8 @@ type machine interface {
 	isEntryFrame(base frame.DWRule) bool
 	// effect describes an instruction that decode has accepted.
 	effect(code []byte, address uint64) effect
+	// operation is equal for instructions that differ only in their operands.
+	operation(code []byte) uint32
 	// result is the register in which a function returns an address.
 	result() assemble.Words
 }
@@ -183,13 +185,18 @@ func (f *File) neighbours(own *body) (all []*body) {
 	return all
 }
 
-func (b *body) read() error {
+func (b *body) decode() (*decoder, error) {
 	code, err := b.file.CodeAt(b.Start, b.Size)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d := &decoder{body: b, code: code, found: map[uint64]instruction{}, covered: make([]bool, len(code))}
-	if err := d.decodeAll(); err != nil {
+	return d, d.decodeAll()
+}
+
+func (b *body) read() error {
+	d, err := b.decode()
+	if err != nil {
 		return err
 	}
 	b.hidesEpilogues, b.hasHiddenJumps = d.hidesEpilogues(), d.hidden

@@ -27,6 +27,9 @@ type File struct {
 	nextFrame map[uint64]*frame.FrameDescriptionEntry
 	bodies    map[Span]*body
 	pages     map[uint64][]byte
+	graphs    map[uint64]*Graph
+	// debugFrames are read if frames lack an address.
+	debugFrames frame.FrameDescriptionEntries
 }
 
 // Open reads a file's unwind table and its imports. Code is read when it is needed.
@@ -38,7 +41,7 @@ func Open(symbols *elfsym.File) (_ *File, err error) {
 	}
 	defer file.Close()
 	f := &File{
-		File: symbols, machine: machineOf(file.Machine),
+		File: symbols, machine: machineOf(file.Machine), graphs: map[uint64]*Graph{},
 		bodies: map[Span]*body{}, pages: map[uint64][]byte{}, nextFrame: map[uint64]*frame.FrameDescriptionEntry{},
 	}
 	f.symbols = slices.DeleteFunc(slices.Concat(symbols.Functions, symbols.Cold), func(s elfsym.Function) bool { return s.Size == 0 })

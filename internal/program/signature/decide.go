@@ -15,9 +15,17 @@ func (fn *function) locate() location {
 	caller := newCaller(fn.file.arch, fn.symbol.Go)
 	passing := slices.Clone(caller.integers)
 	returned := caller.returned(types.shape(fn.typ()))
+	if fn.isRust() {
+		caller = newCaller(fn.file.arch, false)
+		caller.returned(fn.rustResult())
+	}
 	for _, p := range fn.parameters {
 		s := types.shape(p.typ)
-		p.usual = caller.pass(s)
+		if fn.isRust() {
+			p.usual = caller.pass(fn.rustParameter(p.typ, len(caller.integers)))
+		} else {
+			p.usual = caller.pass(s)
+		}
 		if p.instance == nil {
 			continue
 		}
@@ -157,6 +165,9 @@ func (fn *function) followsConvention() bool {
 		// Generic code takes a dictionary that DWARF may not list.
 		return strings.Contains(fn.producer(), "regabi") && !strings.Contains(fn.symbol.Name, "[")
 	}
+	if fn.isRust() {
+		return fn.isRustDebugBuild()
+	}
 	_, suffix, _ := strings.Cut(fn.symbol.Name, ".")
 	if strings.HasPrefix(suffix, "lto_priv") && strings.Count(suffix, ".") == 1 || suffix == "localalias" {
 		suffix = ""
@@ -177,12 +188,9 @@ func (fn *function) isC() bool {
 	return slices.Contains([]int64{0x01, 0x02, 0x04, 0x0c, 0x19, 0x1a, 0x1d, 0x21, 0x2a, 0x2b, 0x2c}, language)
 }
 
-func (fn *function) producer() string {
-	producer, _ := fn.unit.Val(dwarf.AttrProducer).(string)
-	return producer
-}
+func (fn *function) producer() string { return fn.unit.producer }
 
-func (fn *function) byGCC() bool   { return strings.HasPrefix(fn.producer(), "GNU ") }
+func (fn *function) byGCC() bool   { return fn.unit.byGCC() }
 func (fn *function) byClang() bool { return strings.Contains(fn.producer(), "clang version") }
 
 func (fn *function) clangVersion() (major int) {
@@ -206,10 +214,8 @@ func (fn *function) tracked() bool {
 // optimised goes by the compiler's options, or else by what only optimised code has:
 // LLVM's promise to describe every call, or a parameter that has no frame slot.
 func (fn *function) optimised() bool {
-	const attrGNUAllCallSites dwarf.Attr = 0x2117
-	if producer := fn.producer(); fn.byGCC() && strings.Contains(producer, " -g") { // it lists its options
-		last := strings.LastIndex(producer, " -O")
-		return last >= 0 && !strings.HasPrefix(producer[last:], " -O0")
+	if fn.byGCC() && strings.Contains(fn.producer(), " -g") { // it lists its options
+		return fn.unit.optimised()
 	}
 	if !fn.byGCC() && (fn.flag(dwarf.AttrCallAllCalls) || fn.flag(attrGNUAllCallSites)) {
 		return true

@@ -20,7 +20,7 @@ const useRaw = "; ctx.arg0, ctx.arg1 and so on give the registers as they are"
 
 // Describe adds the names and types of a function to the context of a uprobe or
 // a uretprobe on it. If there are none, the context's Untyped says why. If ctx ends,
-// types may be missing from the result and from later ones: discard the File.
+// types may be missing from the result and from later ones: call ForgetTypes.
 func (f *File) Describe(ctx context.Context, context hook.Context, h hook.Hook, symbol elfsym.Function) hook.Context {
 	f.types.ctx = ctx
 	named, results, err := f.describe(symbol, h.Kind.IsReturn())
@@ -56,7 +56,7 @@ func (f *File) describe(symbol elfsym.Function, withResults bool) (named, result
 	}
 	returned := fn.locate()
 	for _, p := range fn.parameters {
-		if p.name != "" && p.name != "_" && p.name[0] != '~' && p.name[0] != '.' {
+		if p.isNamed() {
 			where, refusal := fn.decide(p)
 			named = append(named, fn.argument(p, where, refusal))
 		}
@@ -99,6 +99,13 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 		arg.Place = hook.Place{Form: hook.Constant, Offset: where.offset}
 	case where.kind == onStack:
 		arg.Place = hook.Place{Offset: fn.file.arch.StackPointer(), Through: []int64{where.offset}}
+		if narrowPointer {
+			arg.Place.Size = size
+		}
+	case where.kind == isSum:
+		arg.Place = hook.Place{Form: hook.Sum, Offset: where.offset, Terms: where.terms, Size: size}
+	case where.kind == atSum:
+		arg.Place = hook.Place{Form: hook.AtSum, Offset: where.offset, Terms: where.terms}
 		if narrowPointer {
 			arg.Place.Size = size
 		}
@@ -147,6 +154,13 @@ type parameter struct {
 	expression    []byte // that stated comes from
 	// displaced says that stated may be the place of another parameter.
 	displaced bool
+	// doubt says why a variable is not to be read where DWARF puts it.
+	doubt string
+}
+
+// isNamed is false for the names that Go makes up.
+func (p *parameter) isNamed() bool {
+	return p.name != "" && p.name != "_" && p.name[0] != '~' && p.name[0] != '.'
 }
 
 const tagGNUParameterPack dwarf.Tag = 0x4108
@@ -187,8 +201,7 @@ func (fn *function) readParameters() {
 }
 
 func (fn *function) checkDescribed() error {
-	const assembly = 0x8001
-	if fn.unit.Val(dwarf.AttrLanguage) == int64(assembly) || fn.symbol.IsGoAssembly() {
+	if fn.unit.isAssembly() || fn.symbol.IsGoAssembly() {
 		return fmt.Errorf("%s is written in assembly, so DWARF has no parameters for it", fn.symbol.Name)
 	}
 	if len(fn.parameters) > 0 || fn.typ() != nil || fn.flag(dwarf.AttrPrototyped) || fn.symbol.Go {

@@ -1,5 +1,6 @@
-// Package signature finds in DWARF the parameters of a program's functions:
-// their names, their types, and where they are as a function starts.
+// Package signature finds in DWARF the parameters of a program's functions: their names,
+// their types, and where they are as a function starts. It also finds the sites at which
+// inlined calls and lines begin, and the variables there.
 package signature
 
 import (
@@ -8,22 +9,19 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/objfile"
+	"github.com/bpfsh/bpfsh/internal/program/srcmap"
 )
 
 // File is a binary's DWARF. Use it from one goroutine.
 type File struct {
-	arch  hook.Arch
-	debug *objfile.DWARF
-	units map[*objfile.Unit]*unit
-	types types
-}
-
-// A unit is what one run of a compiler made, with its root entry.
-type unit struct {
-	objfile.Entry
-	functions map[uint64][]objfile.Entry // by the address of their entry
-	// views says that gcc kept the places which hold for no instruction.
-	views bool
+	arch   hook.Arch
+	debug  *objfile.DWARF
+	units  map[*objfile.Unit]*unit
+	types  types
+	source *srcmap.Map
+	index  index
+	// linkers is the section in which they sign, once it is read.
+	linkers []byte
 }
 
 // An entry is a piece of DWARF, and the means to follow its references.
@@ -39,7 +37,12 @@ func Open(path string, arch hook.Arch) (*File, error) {
 		return nil, err
 	}
 	debug.Preload(objfile.DebugInfo, objfile.DebugAbbrev, objfile.DebugStr, objfile.DebugLoclists)
-	return &File{arch: arch, debug: debug, units: map[*objfile.Unit]*unit{}, types: types{path: path, debug: debug, ctx: context.Background()}}, nil
+	return &File{arch: arch, debug: debug, source: srcmap.New(debug), units: map[*objfile.Unit]*unit{}, types: types{path: path, debug: debug, ctx: context.Background()}}, nil
+}
+
+// ForgetTypes drops the types that have been converted, as some are missing after a cancellation.
+func (f *File) ForgetTypes() {
+	f.types = types{path: f.types.path, debug: f.debug, ctx: context.Background()}
 }
 
 // Close releases the files that hold the DWARF.
@@ -63,26 +66,6 @@ func (f *File) functionAt(address uint64, symbol string) (*entry, *unit) {
 		}
 	}
 	return found, home
-}
-
-// unitOf lists a unit's functions on first use.
-func (f *File) unitOf(holder *objfile.Unit) *unit {
-	if u := f.units[holder]; u != nil {
-		return u
-	}
-	u := &unit{Entry: holder.Root(), functions: map[uint64][]objfile.Entry{}}
-	for e := range holder.Entries() {
-		const attrGNULocviews dwarf.Attr = 0x2137
-		if u.views = u.views || e.Has(attrGNULocviews); e.Tag != dwarf.TagSubprogram {
-			continue
-		}
-		// Compilers list the hot part of a divided function first.
-		if ranges := e.Ranges(); len(ranges) > 0 {
-			u.functions[ranges[0][0]] = append(u.functions[ranges[0][0]], e)
-		}
-	}
-	f.units[holder] = u
-	return u
 }
 
 func (f *File) entryAt(ref objfile.Ref) *entry { return &entry{f.debug.EntryAt(ref), f} }
@@ -112,9 +95,17 @@ func (e *entry) follow(attr dwarf.Attr) *entry {
 
 // inherited finds an attribute in e, or in what e is an instance or the definition of.
 func (e *entry) inherited(attr dwarf.Attr) any {
+	if holder := e.holderOf(attr); holder != nil {
+		return holder.Val(attr)
+	}
+	return nil
+}
+
+// holderOf returns the entry that e inherits an attribute from, or nil.
+func (e *entry) holderOf(attr dwarf.Attr) *entry {
 	for depth := 0; e != nil; depth++ {
-		if value := e.Val(attr); value != nil {
-			return value
+		if e.Has(attr) {
+			return e
 		}
 		e.checkDepth(depth)
 		if origin := e.follow(dwarf.AttrAbstractOrigin); origin != nil {

@@ -8,13 +8,15 @@ import (
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
-// A location is where a value is as its function starts.
+// A location is where a value is as its function starts, or at a site.
 type location struct {
 	kind locationKind
 	// parts are the general registers that hold it.
 	parts []hook.Part
 	// offset is from the stack pointer, or from the pointer in parts, or is the constant.
 	offset int64
+	// terms are what a sum adds to offset.
+	terms []hook.Term
 }
 
 type locationKind int
@@ -27,6 +29,8 @@ const (
 	onStack
 	behindPointer // the caller passes the address of a copy
 	constant
+	atSum // these two are found only at sites
+	isSum
 )
 
 func (l location) definite() bool { return l.kind >= inRegisters && l.kind <= behindPointer }
@@ -75,6 +79,7 @@ func readExpression(expression []byte) *objfile.Cursor {
 
 // Operations of DWARF expressions.
 const (
+	opAddr          = 0x03
 	opDeref         = 0x06
 	opConst1u       = 0x08
 	opConst8s       = 0x0f
@@ -82,7 +87,13 @@ const (
 	opConsts        = 0x11
 	opDup           = 0x12
 	opPick          = 0x15
+	opAnd           = 0x1a
+	opMinus         = 0x1c
+	opMul           = 0x1e
+	opNeg           = 0x1f
+	opPlus          = 0x22
 	opPlusUconst    = 0x23
+	opShl           = 0x24
 	opXor           = 0x27
 	opLit0          = 0x30
 	opReg0          = 0x50
@@ -92,17 +103,23 @@ const (
 	opPiece         = 0x93
 	opCallFrameCFA  = 0x9c
 	opStackValue    = 0x9f
+	opAddrx         = 0xa1
 	opEntryValue    = 0xa3
 	opConvert       = 0xa8
 	opGNUEntryValue = 0xf3
+	opGNUAddrIndex  = 0xfb
 )
 
-// evaluate reads an expression for a value of size bytes: one place, or pieces.
 func (fn *function) evaluate(expression []byte, size int64, exact bool) location {
+	return evaluatePieces(expression, size, func(c *objfile.Cursor) location { return fn.place(c, exact) })
+}
+
+// evaluatePieces reads an expression for a value of size bytes: one place, or pieces.
+func evaluatePieces(expression []byte, size int64, place func(*objfile.Cursor) location) location {
 	c := readExpression(expression)
 	var whole location
 	for at := int64(0); c.More(); {
-		piece, length := fn.place(c, exact), size
+		piece, length := place(c), size
 		if c.More() {
 			if piece.kind == unclear || c.Fixed(1) != opPiece {
 				return location{kind: unclear}
@@ -135,13 +152,7 @@ func (fn *function) place(c *objfile.Cursor, exact bool) location {
 	if c.Data[c.Pos] == opPiece {
 		return location{}
 	}
-	arch := fn.file.arch
-	register := func(number uint64) location {
-		if offset, ok := arch.Register(number); ok {
-			return location{kind: inRegisters, parts: []hook.Part{{Register: offset}}}
-		}
-		return location{kind: inFloats}
-	}
+	arch, register := fn.file.arch, fn.file.inRegister
 	// Only the caller's part of the stack holds anything yet.
 	stack := func(offset int64) location {
 		if offset < arch.ReturnAddressSize() {
@@ -179,21 +190,39 @@ func (fn *function) place(c *objfile.Cursor, exact bool) location {
 		if inner := c.Take(c.ULEB()); len(inner) == 1 && inner[0] >= opReg0 && inner[0] < opBreg0 {
 			return computed(register(uint64(inner[0] - opReg0)))
 		}
+	default:
+		if n, ok := readConstant(op, c); ok {
+			return computed(location{kind: constant, offset: n})
+		}
+	}
+	return location{kind: unclear}
+}
+
+func (f *File) inRegister(number uint64) location {
+	if offset, ok := f.arch.Register(number); ok {
+		return location{kind: inRegisters, parts: []hook.Part{{Register: offset}}}
+	}
+	return location{kind: inFloats}
+}
+
+// readConstant reads the operand of an operation that pushes a constant.
+func readConstant(op uint64, c *objfile.Cursor) (n int64, ok bool) {
+	switch {
 	case op >= opLit0 && op < opReg0:
-		return computed(location{kind: constant, offset: int64(op - opLit0)})
+		return int64(op - opLit0), true
 	case op == opConstu:
-		return computed(location{kind: constant, offset: int64(c.ULEB())})
+		return int64(c.ULEB()), true
 	case op == opConsts:
-		return computed(location{kind: constant, offset: c.SLEB()})
+		return c.SLEB(), true
 	case op >= opConst1u && op <= opConst8s:
 		size := 1 << ((op - opConst1u) / 2)
-		n := int64(c.Fixed(uint8(size)))
+		n = int64(c.Fixed(uint8(size)))
 		if signed, spare := op%2 == 1, 64-8*size; signed {
 			n = n << spare >> spare
 		}
-		return computed(location{kind: constant, offset: n})
+		return n, true
 	}
-	return location{kind: unclear}
+	return 0, false
 }
 
 // registersIn lists the general registers that an expression computes from, up to

@@ -177,15 +177,22 @@ func (e *entry) bitOffset(size int64) (int64, bool) {
 	return 8 * at, ok || e.Val(dwarf.AttrDataMemberLoc) == nil
 }
 
-// elements multiplies an array's dimensions.
+// dimensions returns the lengths of an array, the outermost first. One that is not known is 0.
+func (e *entry) dimensions() (lengths []int64) {
+	for _, dimension := range e.children() {
+		length := dimension.number(dwarf.AttrCount)
+		if last, ok := dimension.Val(dwarf.AttrUpperBound).(int64); ok {
+			length = last + 1
+		}
+		lengths = append(lengths, max(length, 0))
+	}
+	return lengths
+}
+
 func (e *entry) elements() int64 {
 	count := int64(1)
-	for _, dimension := range e.children() {
-		if last, ok := dimension.Val(dwarf.AttrUpperBound).(int64); ok {
-			count *= last + 1
-		} else {
-			count *= dimension.number(dwarf.AttrCount)
-		}
+	for _, length := range e.dimensions() {
+		count *= length
 	}
 	return max(count, 0)
 }

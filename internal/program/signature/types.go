@@ -70,7 +70,11 @@ func (t *types) convert(typ *entry, depth int) btf.Type {
 		}
 		return &btf.Typedef{Name: name, Type: target()}
 	case dwarf.TagArrayType:
-		return btfbuilder.Array(target(), uint32(typ.elements()))
+		array := target()
+		for _, length := range slices.Backward(typ.dimensions()) {
+			array = btfbuilder.Array(array, uint32(length))
+		}
+		return array
 	case dwarf.TagBaseType:
 		if base := baseType(typ); base != nil {
 			return base

@@ -43,7 +43,6 @@ func (f *File) VariableType(ctx context.Context, address uint64, names []string)
 
 // staticAddress is a variable's address if that is all there is to its location, and otherwise 0.
 func staticAddress(variable objfile.Entry) (address uint64) {
-	const opAddr, opAddrx, opGNUAddrIndex = 0x03, 0xa1, 0xfb
 	expression, _ := variable.Val(dwarf.AttrLocation).([]byte)
 	if len(expression) == 0 {
 		return 0

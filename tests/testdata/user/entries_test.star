@@ -91,6 +91,11 @@ def compare_with_first_instructions(binary, argv, pattern, readers):
         named.detach()
         fixed.detach()
 
+def without_dwarf(binary):
+    """A copy in which a name stands for no inlined calls, as an address never does."""
+    run(["objcopy", "--strip-debug", binary, binary + "-plain.debug"])
+    return binary + "-plain.debug"
+
 def test_moved_probes_see_the_same_calls():
     def everything(ctx):
         registers = ctx.arg0 + 3 * ctx.arg1 + 5 * ctx.arg2 + 7 * ctx.arg3 + 11 * ctx.arg4 + 13 * ctx.arg5
@@ -99,8 +104,11 @@ def test_moved_probes_see_the_same_calls():
     readers = [lambda ctx: 0, everything]
     for binary in built("returns-c-gcc-no-plt") + built("returns-c-clang-Os"):
         compare_with_first_instructions(binary, [binary, "tails"], "*", readers)
-    for binary in built("entries-rust"):
+    for binary in [without_dwarf(path) for path in built("entries-rust")]:
         compare_with_first_instructions(binary, [binary], "*", readers)
-    for binary in built("go-O2"):
+    for binary in [without_dwarf(path) for path in built("go-O2")]:
         compare_with_first_instructions(binary, [binary], "runtime.m*", readers)
-    compare_with_first_instructions("/lib/x86_64-linux-gnu/libc.so.6", ["ls", "-l", "/usr"], "*", [lambda ctx: ctx.arg0])
+
+    # No inlined call has current.call, so the probe runs at none of the C library's.
+    readers = [lambda ctx: ctx.arg0 + current.call[1]]
+    compare_with_first_instructions("/lib/x86_64-linux-gnu/libc.so.6", ["ls", "-l", "/usr"], "*", readers)

@@ -17,7 +17,7 @@ def trace(binary, probes):
         link, error = catch(lambda: attach(hook.replace("%", binary), lambda ctx: stream.emit(value = expression(ctx)), pid = child.pid))
         if error:
             assert.true(not error.unsupported, error.message)
-            seen[label] = error.message
+            seen[label] = error.message.split("\n")[0]  # the rest quotes the case itself
         else:
             streams[label] = stream
             links.append(link)

@@ -31,6 +31,8 @@ type Converter struct {
 	Once bool
 	// Only, if set, is a self-contained unit whose types are all that is wanted.
 	Only *objfile.Unit
+	// NestArrays makes an array of several dimensions an array of arrays.
+	NestArrays bool
 
 	workers []*worker
 	merger  merger
@@ -59,6 +61,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 	workers := c.workers[:count]
 	for _, w := range workers {
 		w.reset(in)
+		w.nestArrays = c.NestArrays
 	}
 
 	m := &c.merger

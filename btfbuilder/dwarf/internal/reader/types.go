@@ -304,7 +304,7 @@ func (w *worker) part(e *entry) {
 	}
 }
 
-// dimension multiplies an array's length, as BTF from pahole has flat arrays.
+// dimension multiplies an array's length, as BTF from pahole has flat arrays, unless they are to nest.
 func (w *worker) dimension(e *entry) {
 	count, known := e.number(slotValue)
 	if upper, ok := e.number(slotUpperBound); ok && !known {
@@ -313,6 +313,10 @@ func (w *worker) dimension(e *entry) {
 		if count = upper - lower + 1; upper == math.MaxUint32 && e.unit.format.addressSize == 4 {
 			count = 0
 		}
+	}
+	if w.nestArrays && w.top.dimensions > 0 && count <= math.MaxUint32 {
+		w.pending = append(w.pending, uint32(count))
+		return
 	}
 	length := &w.pending[w.top.start+5]
 	if w.top.dimensions++; w.top.dimensions > 1 && count <= math.MaxUint32 {
@@ -323,6 +327,15 @@ func (w *worker) dimension(e *entry) {
 		count = 0
 	}
 	*length = uint32(count)
+}
+
+// finishArray makes an inner array of each length that dimension has put after the record.
+func (w *worker) finishArray(rec flat.Record) flat.Record {
+	const element, size = 3, 6
+	for ; len(rec) > size; rec = rec[:len(rec)-1] {
+		rec[element] = w.addExtra(0, flat.Info(flat.Array, 0), 0, rec[element], w.indexType(), rec[len(rec)-1])
+	}
+	return rec
 }
 
 // annotation is a btf_decl_tag or btf_type_tag attribute.

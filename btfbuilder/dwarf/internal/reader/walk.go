@@ -247,6 +247,8 @@ func (w *worker) close(u *unit) {
 		switch f.kind {
 		case flat.Struct, flat.Union:
 			rec = w.finishComposite(u, f, rec)
+		case flat.Array:
+			rec = w.finishArray(rec)
 		case flat.Enum:
 			rec = w.finishEnum(f, rec)
 		case flat.Proto:

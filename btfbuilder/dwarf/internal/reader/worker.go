@@ -43,6 +43,8 @@ func (s shapeBits) mask() uint64 { return uint64(s.bits[1])<<32 | uint64(s.bits[
 
 // worker reads jobs into tables of its own.
 type worker struct {
+	nestArrays bool
+
 	in      *input
 	info    objfile.Window
 	windows [objfile.SectionKinds]objfile.Window
