@@ -88,6 +88,10 @@ test-dist: dist
 
 test-arm64:
 	scripts/test-arm64
+	scripts/install-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	mkdir -p bin/arm64-stacks
+	cd bin/arm64-stacks && GOARCH=arm64 CC=aarch64-linux-gnu-gcc NM=aarch64-linux-gnu-nm sh "$(CURDIR)/tests/testdata/stacks/build.sh"
+	scripts/test-arm64 tests/testdata/stacks/arm64_test.star
 
 # Each bench/*.mk adds its own targets as prerequisites.
 bench:

@@ -157,6 +157,7 @@ func (s *section) addFunction(c *objfile.Cursor, common *cie) {
 	s.begin(start, end)
 	if common.isSignal {
 		s.add(start, Rule{Kind: Signal})
+		s.signalEnds = append(s.signalEnds, end)
 		return
 	}
 	body := interpreter{section: s, cie: common, state: common.initial, address: start, end: end}

@@ -86,5 +86,15 @@ func (b *builder) addSignalReturn() {
 		start := text.Addr + uint64(at) - 4 // a return address is looked up in the instruction before
 		b.begin(start, start+4+uint64(len(trampoline)))
 		b.add(start, Rule{Kind: Signal})
+		b.signalEnds = append(b.signalEnds, start+4+uint64(len(trampoline)))
+	}
+}
+
+// extendSignalReturns covers the address after a trampoline's system call, where a
+// task is while the kernel carries that out.
+func (b *builder) extendSignalReturns() {
+	for _, end := range b.signalEnds {
+		b.begin(end, end+1)
+		b.add(end, Rule{Kind: Signal})
 	}
 }

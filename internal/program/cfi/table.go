@@ -47,7 +47,7 @@ func Read(file *objfile.File) (_ *Table, err error) {
 		return nil, errors.New("unwind tables are read only for x86-64 and arm64")
 	}
 	// Of two descriptions of one function, the first counts.
-	for _, add := range []func(){b.addSignalReturn, b.addGo, b.addEHFrame, b.addDebugFrame, b.addStubs, b.addInitAndFini} {
+	for _, add := range []func(){b.addSignalReturn, b.addGo, b.addEHFrame, b.addDebugFrame, b.addStubs, b.addInitAndFini, b.extendSignalReturns} {
 		if err := catch(add); err != nil {
 			return nil, err
 		}
@@ -64,12 +64,13 @@ func catch(read func()) (err error) {
 // builder gathers functions in any order.
 type builder struct {
 	Machine
-	file      *objfile.File
-	functions []function
-	rows      []Row // with offsets from the start of their function
-	rules     []Rule
-	numbers   map[Rule]uint32
-	hasGo     bool
+	file       *objfile.File
+	functions  []function
+	rows       []Row // with offsets from the start of their function
+	rules      []Rule
+	numbers    map[Rule]uint32
+	signalEnds []uint64
+	hasGo      bool
 }
 
 type function struct {

@@ -15,6 +15,6 @@ objcopy --strip-all --add-gnu-debuglink=linked.debug pie linked
 CGO_ENABLED=0 go build -ldflags='-s -w' -o worker "$from/worker.go"
 # These are for whole.star.
 ${CC:-gcc} -O2 -fomit-frame-pointer -pie -fPIE -Wl,-z,lazy -o whole "$from/whole.c"
-nm --portability --radix=d --defined-only whole >whole.symbols
+${NM:-nm} --portability --radix=d --defined-only whole >whole.symbols
 ${CC:-gcc} -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -fno-inline -shared -fPIC -DNAME=bare -o bare.so "$from/plugin.c"
 CGO_ENABLED=1 go build -C "$from/cgo" -buildvcs=false -o "$PWD/cgo" .

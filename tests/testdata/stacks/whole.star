@@ -52,6 +52,7 @@ def check_other_hooks():
     for hook, case, want in [
         ("uretprobe:./whole:compare", "sort", "sorts main _start"),
         ("tracepoint:syscalls:sys_enter_clock_gettime", "vdso", "asks_the_vdso main _start"),
+        ("tracepoint:syscalls:sys_enter_rt_sigreturn", "signal", "raises main _start"),
         ("rawtracepoint:sched_process_fork", "thread", "starts_a_thread main _start"),
     ] + ([
         ("kprobe:find_task_by_vpid", "sort", "mark compare sorts main _start"),
