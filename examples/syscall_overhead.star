@@ -47,13 +47,15 @@ def minus(left, right):
     return [a - b for a, b in zip(left, right)]
 
 def time_calls():
-    """Times single calls from user space, and splits them at their probes' timestamps."""
-    workload.timestamps(CALLS)  # to warm up
+    """Times a loop and then single calls, and splits those at their probes' timestamps."""
+    workload.run(4 * CALLS)  # to warm up
+    loop = workload.run(CALLS)
     probe_runs.value = 0
     calls = workload.timestamps(CALLS)
     befores = [before for before, _ in calls]
     afters = [after for _, after in calls]
     parts = {
+        "loop": loop,
         "clock": mean(minus(befores[1:], afters)),
         "total": mean(minus(afters, befores)),
     }
@@ -73,7 +75,7 @@ def variant(name, hooks, probe):
         if hooks:
             attach(hooks, probe, pid = workload.pid)
 
-        # Single calls are timed in every round, so that they meet the same noise as the loops.
+        # A loop and its single calls are timed together, so that they meet the same noise.
         for part, ns in time_calls().items():
             spans[name].setdefault(part, []).append(ns)
 
@@ -101,31 +103,31 @@ def print_timestamps(result):
     print("so out from a return probe can exceed out from an entry probe, " +
           "though only the latter holds the call's work.\n")
 
-def measure_costs(result):
+def measure_costs():
     """Returns, for each cost of the measurement, its nanoseconds in each round."""
     clock = spans["no probe"]["clock"]
     alone = minus(spans["no probe"]["total"], clock)
     costs = {
         "clock read in user space": clock,
-        "leaving the loop": minus(alone, result["no probe"].samples),
+        "leaving the loop": minus(alone, spans["no probe"]["loop"]),
     }
 
     previous = "no probe"
     for name in steps:
         label = "clock reads in probes" if name == "both probes" else name
-        costs[label] = minus(result[name].samples, result[previous].samples)
+        costs[label] = minus(spans[name]["loop"], spans[previous]["loop"])
         previous = name
     return costs
 
-def print_account(result):
+def print_account():
     """Takes each known cost off the timestamps' total, and compares the rest with a plain call."""
     corrected = spans["both probes"]["total"]
     account = {"naive total": corrected}
-    for label, cost in measure_costs(result).items():
+    for label, cost in measure_costs().items():
         account["- " + label] = cost
         corrected = minus(corrected, cost)
 
-    unprobed = result["no probe"].samples
+    unprobed = spans["no probe"]["loop"]
     account["= corrected"] = corrected
     account["unprobed, in a loop"] = unprobed
     account["unexplained"] = minus(corrected, unprobed)
@@ -161,6 +163,7 @@ variants = {}
 for name, (hooks, probe) in (steps | fewer_probes).items():
     variants[name] = variant(name, hooks, probe)
 
-result = bench.compare(workload, variants, rounds = options.rounds)
+# The comparison only takes the variants in turn. They time themselves.
+result = bench.compare(workload, variants, rounds = options.rounds, calls = 1)
 print_timestamps(result)
-print_account(result)
+print_account()
