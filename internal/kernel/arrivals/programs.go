@@ -218,6 +218,13 @@ func (w *Watch) onExec() code {
 	)
 }
 
+func (w *Watch) onMove() code {
+	const taskArgument = 2 * 8
+	return slices.Concat(
+		w.start(), code{asm.LoadMem(task, context, taskArgument, asm.DWord)}, clearRecord(), setCause(Moved), w.report(false),
+	)
+}
+
 // onExitCall reports the system call by which the main thread ends itself alone.
 func (w *Watch) onExitCall() code {
 	const numberArgument = 8

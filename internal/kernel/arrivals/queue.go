@@ -30,6 +30,8 @@ const (
 	MainThreadEnded
 	// ThreadExeced is an exec from another thread than the first, which takes its place.
 	ThreadExeced
+	// Moved is a move to any cgroup, with the code that the process has mapped.
+	Moved
 )
 
 // Arrival is something that a process did, after which probes have to be placed.

@@ -82,6 +82,9 @@ func (w *Watch) WatchExit(hold bool) error {
 	return w.attach("sched_process_exit", w.onExit())
 }
 
+// WatchMoves also reports the processes that change their cgroup, whatever the filter says.
+func (w *Watch) WatchMoves() error { return w.attach("cgroup_attach_task", w.onMove()) }
+
 func (w *Watch) attach(tracepoint string, code asm.Instructions) error {
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "bpfsh_arrivals", Type: ebpf.RawTracepoint, License: "GPL", Instructions: code})
 	if err != nil {

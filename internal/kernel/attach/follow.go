@@ -3,6 +3,7 @@ package attach
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
@@ -76,6 +77,11 @@ func (f *follower) start() error {
 			return err
 		}
 	}
+	if f.scope.Cgroup != nil && f.process == nil {
+		if err := f.watch.WatchMoves(); err != nil {
+			return err
+		}
+	}
 	return f.watch.Arm(f.pid() != 0)
 }
 
@@ -95,13 +101,32 @@ func (f *follower) handle(arrival arrivals.Arrival) {
 	if process, err := pidns.Find(arrival.PID); err == nil {
 		dirs = []string{process.Dir}
 	}
-	if arrival.Cause != arrivals.Mapped {
+	switch arrival.Cause {
+	case arrivals.Mapped:
+		f.handleMapping(arrival, dirs)
+	case arrivals.Moved:
+		f.handleMove(arrival, dirs)
+	default:
 		if f.pid() != 0 {
 			f.moveBreakpoints(arrival)
 		}
 		f.probeMapped(dirs)
+	}
+}
+
+// handleMove probes the files that a process has brought into the link's cgroup.
+func (f *follower) handleMove(arrival arrivals.Arrival, dirs []string) {
+	if !slices.Contains(f.scope.Cgroup.AllProcesses(), arrival.PID) {
 		return
 	}
+	before := len(f.Hooks) + len(f.Skipped)
+	if mapped := f.probeMapped(dirs); len(f.Hooks)+len(f.Skipped) > before {
+		arrival.Base = filepath.Base(mapped[0].Name)
+		f.countLate(arrival)
+	}
+}
+
+func (f *follower) handleMapping(arrival arrivals.Arrival, dirs []string) {
 	mapped := f.probeMapped(dirs)
 	// Only now is it sure that the file was there to be found.
 	if len(dirs) == 0 || !locate.HasCodeAt(dirs[0], arrival.Address) {
@@ -133,7 +158,7 @@ func (f *follower) countLate(arrival arrivals.Arrival) {
 
 func (f *follower) mayMatter(arrival arrivals.Arrival) bool {
 	if arrival.Cause != arrivals.Mapped {
-		return f.pid() != 0
+		return arrival.Cause != arrivals.Moved && f.pid() != 0
 	}
 	return slices.ContainsFunc(f.wishes, func(w *wish) bool { return locate.MayBe(w.Scope, arrival.Base, w.tried) })
 }
@@ -185,7 +210,7 @@ func (f *follower) probe(w *wish, files []locate.File) {
 		}
 		// A file may have taken the path of another since that was probed.
 		f.files[file.Path] = plannedFile{file, true}
-		hooks, skipped := len(f.Hooks), len(f.Skipped)
+		hooks, attached, skipped := len(f.Hooks), len(f.Attached), len(f.Skipped)
 		err := f.addIn(p, w.Hook, file, true)
 		if err == nil && len(f.Hooks) > hooks {
 			err = f.attach(w.Scope, f.Hooks[hooks:])
@@ -193,10 +218,14 @@ func (f *follower) probe(w *wish, files []locate.File) {
 		if err != nil {
 			f.Skipped = append(f.Skipped, Skip{inFile(w.Hook, file), err})
 		}
-		if len(f.Skipped) > skipped {
-			f.failed = append(f.failed, file)
-			f.Warnings = append(f.Warnings, fmt.Sprintf("cannot probe %s, which was loaded later: %v", file.Name, f.Skipped[skipped].Err))
+		if len(f.Skipped) == skipped {
+			continue
 		}
+		if err != nil || len(f.Attached) == attached {
+			f.failed = append(f.failed, file)
+		}
+		f.Warnings = append(f.Warnings, fmt.Sprintf("the link's .skipped lists what cannot be probed in %s, which was loaded later; the first: %v",
+			file.Name, f.Skipped[skipped].Err))
 	}
 }
 

@@ -3,6 +3,7 @@ package locate
 import (
 	"debug/elf"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -44,8 +45,10 @@ type files []File
 
 func (all *files) add(more ...File) {
 	for _, f := range more {
-		if !slices.ContainsFunc(*all, f.Same) {
+		if i := slices.IndexFunc(*all, f.Same); i < 0 {
 			*all = append(*all, f)
+		} else if known := (*all)[i].Path; strings.HasSuffix(known, ".so") && strings.HasPrefix(f.Path, known+".") { // libz.so.1 says more than the linker's libz.so
+			(*all)[i] = f
 		}
 	}
 }

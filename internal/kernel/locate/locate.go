@@ -54,7 +54,7 @@ func Mapped(name string, dirs []string) []File {
 	// A program on PATH may be a link to a file of another name.
 	for _, p := range distinct(dirs) {
 		if path, ok := p.onPath(name); ok {
-			found.add(p.maps(newQuery(path))...)
+			found.add(p.maps(newQuery(path), found)...)
 		}
 	}
 	return found
@@ -88,16 +88,24 @@ func OwnerOf(path string) string {
 }
 
 // Prefixes returns what the base name of a file starts with, if name or one of files stands for it.
+// The name is taken to end in a NUL.
 func Prefixes(name string, files []File) []string {
 	base := filepath.Base(name)
 	if at := strings.IndexAny(base, "*?"); at >= 0 {
 		return []string{base[:at]}
 	}
-	prefixes := []string{base}
+	stems := []string{base}
 	if !strings.Contains(name, "/") && !strings.HasPrefix(name, "lib") {
-		prefixes = append(prefixes, "lib"+base)
+		stems = append(stems, "lib"+base)
 	}
-	return append(prefixes, linkedNames(files)...)
+	var prefixes []string
+	for _, stem := range stems {
+		prefixes = append(prefixes, stem+"\x00", stem+".", stem+"-")
+	}
+	for _, linked := range linkedNames(files) {
+		prefixes = append(prefixes, linked+"\x00")
+	}
+	return prefixes
 }
 
 // linkedNames returns the base names of files behind their links, as that of sh is dash.

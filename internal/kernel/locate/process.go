@@ -36,6 +36,11 @@ func alive(dir string) (process, bool) {
 	if _, err := os.Readlink(dir + "/exe"); !os.IsNotExist(err) {
 		return process(dir), err == nil
 	}
+	const ofOneThread = 3 // links to the folder: its own two, and the thread's
+	var tasks unix.Stat_t
+	if unix.Stat(dir+"/task", &tasks) != nil || tasks.Nlink <= ofOneThread {
+		return "", false
+	}
 	threads, _ := os.ReadDir(dir + "/task")
 	for _, thread := range threads {
 		if _, err := os.Readlink("/proc/" + thread.Name() + "/exe"); err == nil {
@@ -71,25 +76,27 @@ func (q query) mappedBy(dirs []string) (found files) {
 	}
 	for _, dir := range dirs {
 		if p, ok := alive(dir); ok {
-			found.add(p.maps(q)...)
+			found.add(p.maps(q, found)...)
 		}
 	}
 	return found
 }
 
-// maps returns the files of a name that the process has mapped.
-func (p process) maps(q query) (found files) {
+// maps returns the files of a name that the process has mapped, except those that are known.
+func (p process) maps(q query, known files) (found files) {
 	fits := func(m procmaps.Mapping, path string) bool { return q.fitsBase(filepath.Base(path)) }
 	if q.isPath() {
 		fits = p.pathMatcher(q)
 	}
-	outside, _ := fileAt(q.name)
 	for _, m := range procmaps.Code(string(p)) {
 		if !fits(m, strings.TrimSuffix(m.Path, deletedMark)) {
 			continue
 		}
+		if mapped, ok := fileAt(p.linkTo(m)); ok && slices.ContainsFunc(known, mapped.Same) {
+			continue
+		}
 		file, ok := p.fileOf(m)
-		if q.isPath() && file.Same(outside) && p.sharesRoot() {
+		if outside, _ := fileAt(q.name); q.isPath() && file.Same(outside) && p.sharesRoot() {
 			file = outside // as it was spelled
 		}
 		if ok && (!q.isPattern || runsHere(machineOf(file.Path))) {
@@ -156,9 +163,13 @@ func (p process) startedAs(path string) bool {
 	return false
 }
 
+func (p process) linkTo(m procmaps.Mapping) string {
+	return p.path(fmt.Sprintf("map_files/%x-%x", m.Start, m.End))
+}
+
 // fileOf returns a mapped file by the plainest path that leads to it.
 func (p process) fileOf(m procmaps.Mapping) (File, bool) {
-	mapped, known := fileAt(p.path(fmt.Sprintf("map_files/%x-%x", m.Start, m.End)))
+	mapped, known := fileAt(p.linkTo(m))
 	// Only CAP_SYS_ADMIN and CAP_CHECKPOINT_RESTORE may follow that link.
 	named, ok := fileAt(p.reach(m.Path))
 	if ok && (known && named.Same(mapped) || !known && !strings.HasSuffix(m.Path, deletedMark)) {
@@ -168,7 +179,7 @@ func (p process) fileOf(m procmaps.Mapping) (File, bool) {
 		mapped.Name = p.reach(m.Path)
 	}
 	if !known { // so that opening it says why it cannot be probed
-		mapped.Path, mapped.stat.Ino = p.path(fmt.Sprintf("map_files/%x-%x", m.Start, m.End)), m.Inode
+		mapped.Path, mapped.stat.Ino = p.linkTo(m), m.Inode
 		_, err := os.Lstat(mapped.Path)
 		return mapped, err == nil
 	}

@@ -31,12 +31,17 @@ func demangled(symbol string, options ...demangle.Option) (name string) {
 }
 
 // Spelled is the name that hooks use: the printed one for C++ and Rust, and else the symbol,
-// which an old version keeps too.
+// which an old version keeps too. So does a deleting destructor, which may call the plain one
+// and is printed like it.
 func (f Function) Spelled() string {
 	if f.Go || !IsMangled(f.Name) || strings.Contains(f.Name, "@") {
 		return f.Name
 	}
-	return f.Printed()
+	printed := f.Printed()
+	if strings.HasSuffix(f.Name, "D0Ev") && strings.Contains(printed, "::~") {
+		return f.Name
+	}
+	return printed
 }
 
 var abiTag = regexp.MustCompile(`\[abi:\w+\]`)

@@ -120,6 +120,16 @@ def test_files_of_a_cgroup():
     calls, files = versions(STEP, children, cgroup = group)
     assert.eq((calls, len(files)), ({1: 10, 2: 10, 3: 10}, 3))
 
+def test_file_brought_into_a_cgroup():
+    group, calls = cgroup.create("joined-%d" % os.pid), maps.counter()
+    link = attach(STEP, lambda ctx: calls.add(), cgroup = group)
+    child = paused([LOADS, "pause", "linked"])
+    os.write_file(group.dir + "/cgroup.procs", str(child.pid))
+    sleep(0.01)
+    resume(child)
+    child.wait()
+    assert.eq((calls.total(), link.files, link.missed), (10, [plugin(1)], 1))
+
 def test_overlays_of_one_file_count_once():
     def test(folder):
         script = 'mount -t overlay -o "lowerdir=$1:$2" x "$3"; LD_LIBRARY_PATH=$3 exec "$4" pause linked'
