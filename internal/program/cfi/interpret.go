@@ -162,7 +162,7 @@ func (in *interpreter) rule() Rule {
 	switch {
 	case in.outermost:
 		return Rule{Kind: Outermost}
-	case in.oddCFA, in.sp.Where != Unchanged, in.Rule.PC.Where == Lost:
+	case in.oddCFA, in.sp.Where != Unchanged, in.PC.Where == Lost:
 		return Rule{Kind: Unsupported}
 	}
 	return in.Rule

@@ -53,8 +53,8 @@ func New(history *images.History, opened func(user bool)) *Unwinder {
 	u.running, u.stop = context.WithCancel(context.Background())
 	u.maps.storing.opened = func() error {
 		opened(false)
-		u.Store.setOpen(true)
-		return u.serve(u.maps.wakeups, func(uint64) error { return u.Store.makeRoom() })
+		u.setOpen(true)
+		return u.serve(u.maps.wakeups, func(uint64) error { return u.makeRoom() })
 	}
 	u.maps.walking.opened = func() error {
 		opened(true)
@@ -176,7 +176,7 @@ func (u *Unwinder) Close() (err error) {
 
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	err = errors.Join(err, u.finishAll(), u.Store.close())
+	err = errors.Join(err, u.finishAll(), u.close())
 	for _, h := range []*helper{&u.resume, &u.identify} {
 		err = errors.Join(err, h.loaded.Close(), h.private.close())
 		h.loaded = nil
