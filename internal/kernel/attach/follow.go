@@ -40,7 +40,7 @@ func (l *Link) Follow(attach func(binary string, hooks []hook.Hook) error) (foll
 		return false, fmt.Errorf("%s: no process has that file yet, and bpfsh cannot wait for it here: %w; give its path", awaited[0], err)
 	} else if err != nil {
 		l.blind = true
-		return false, nil
+		return false, nil //nolint:nilerr // the files that are known have their probes, and Missed says that it may fall short
 	}
 	l.follower = f
 	f.probeMapped(l.scope.dirs()) // since the plan was made

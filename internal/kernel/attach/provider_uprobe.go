@@ -145,7 +145,7 @@ func spelledAs(h hook.Hook, functions []elfsym.Function) (hooks []hook.Hook) {
 		if elfsym.IsMangled(function.Name) {
 			one.Name = function.Spelled()
 		}
-		if !slices.Contains(hooks, one) && !(h.Kind.IsReturn() && isOnlyInlined(function)) {
+		if !slices.Contains(hooks, one) && (!h.Kind.IsReturn() || !isOnlyInlined(function)) {
 			hooks = append(hooks, one)
 		}
 	}

@@ -3,6 +3,7 @@ package locate
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -221,7 +222,7 @@ func (p process) resolve(path string) (shown string, ok bool) {
 	defer unix.Close(root)
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
 	fd, err := unix.Openat2(root, path, &how)
-	for tries := 0; err == unix.EAGAIN && tries < 100; tries++ { // a rename somewhere raced with a ".."
+	for tries := 0; errors.Is(err, unix.EAGAIN) && tries < 100; tries++ { // a rename somewhere raced with a ".."
 		fd, err = unix.Openat2(root, path, &how)
 	}
 	if err != nil {
