@@ -1,4 +1,4 @@
-"""Uprobes beside bpftrace's, which stay on the first instruction. Run it with `make bench-probes`."""
+"""Uprobes beside bpftrace's, which stay on the first instruction. `make bench-probes` runs it."""
 
 load("common.star", "describe_machine", "start_tracer", "target")
 
@@ -23,7 +23,8 @@ def compare(function, binary, at_most):
         pairs = zip(result[name].samples, result["baseline"].samples)
         return [(probed - bare) / CALLS for probed, bare in pairs]
 
-    return target(function + ", ns added; bpftrace", added("bpfsh"), added("bpftrace"), at_most = at_most)
+    name = function + ", ns added; bpftrace"
+    return target(name, added("bpfsh"), added("bpftrace"), at_most = at_most)
 
 describe_machine("gcc", "bpftrace")
 run(["gcc", "-O2", "-fcf-protection", "bench/uprobes.c", "-o", PROGRAM])

@@ -110,7 +110,8 @@ func (s *Session) explain(returned, cause error) error {
 	case errors.As(cause, &placed) && placed.At.Line > 0:
 		at, report.Message = placed.At, placed.Err.Error()
 	case errors.As(cause, &unparsed):
-		at, report.Message = s.state.Sources.Locate(unparsed.Pos), "syntax error: "+unparsed.Msg
+		at = s.state.Sources.Locate(unparsed.Pos)
+		report.Message = "syntax error: " + unparsed.Msg + adviceOnSyntax(at)
 	case errors.As(cause, &unresolved):
 		at, report.Message = s.state.Sources.Locate(unresolved[0].Pos), describe(unresolved)
 	case undefined:
@@ -202,6 +203,9 @@ func suggestNames(err error, in *scope) error {
 
 // nearest suggests one name only: among so many short ones, the rest are noise.
 func nearest(name string, names []string) string {
+	if advice := adviceOnName(name); advice != "" {
+		return "; " + advice
+	}
 	near := fault.Near(name, names)
 	return fault.Suggest(name, near[:min(len(near), 1)])
 }

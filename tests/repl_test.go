@@ -209,5 +209,9 @@ divisor = 1`)
 
 func TestREPLCompletesHooks(t *testing.T) {
 	needsBPF(t)
-	startREPL(t).enter("'rawtracepoint:sched_process_for\t'.upper()\r", `"RAWTRACEPOINT:SCHED_PROCESS_FORK"`)
+	r := startREPL(t)
+	r.enter("'rawtracepoint:sched_process_for\t'.upper()\r", `"RAWTRACEPOINT:SCHED_PROCESS_FORK"`)
+	r.enter("'rt:sched_process_for\t'.upper()\r", `"RT:SCHED_PROCESS_FORK"`)
+	r.enter("btf.kernel['struct list_hea\t'].size * 111\r", "1776")
+	r.enter("help(bpf.get_prandom_u\t)\r", "It is for every kind of hook.")
 }

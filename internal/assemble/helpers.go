@@ -17,6 +17,8 @@ type Helper struct {
 	Returns  Result
 	// Pointee names the kernel struct that a Pointer result points to, if any.
 	Pointee string
+	// Parameters names them, between commas.
+	Parameters string
 }
 
 // Result is what a helper leaves in R0.

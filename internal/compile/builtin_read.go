@@ -155,7 +155,10 @@ func builtinCast(t *typer, in invocation) value {
 	}
 	x, isScalar := t.ints.asScalar(v)
 	typ, _, ok := scalarTypeOf(to)
+	_, isContext := v.(*context)
 	switch {
+	case isContext:
+		t.refuse("the context needs no cast: read its members by name, as ctx.arg0 and so on, or as ctx.regs; bpfsh list -v HOOK shows them")
 	case !isScalar:
 		t.refuse("%s cannot be cast to %s", in.args[0].describe(), btfbuilder.Name(to))
 	case !ok:

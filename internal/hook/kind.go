@@ -20,7 +20,7 @@ type Kind struct{ description *description }
 // A description holds the facts of one kind. The methods of Kind explain those
 // that have no comment here.
 type description struct {
-	name, usage string
+	name, usage, summary string
 	// aliases are bpftrace's short forms and libbpf's section names.
 	aliases []string
 	// syscallSection is libbpf's section name for this kind on a system call's wrapper.
@@ -111,6 +111,12 @@ func (k Kind) String() string { return k.facts().name }
 
 // Usage shows how a hook of this kind is spelled.
 func (k Kind) Usage() string { return k.String() + ":" + k.facts().usage }
+
+// Summary says, for help, when such a hook fires.
+func (k Kind) Summary() string { return k.facts().summary }
+
+// Aliases are the kind's other names.
+func (k Kind) Aliases() []string { return slices.Clone(k.facts().aliases) }
 
 // Completion is what the REPL offers as the start of such a hook, or "" for nothing.
 func (k Kind) Completion() string { return k.facts().completion }

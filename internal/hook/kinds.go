@@ -14,6 +14,7 @@ var kinds = []Kind{
 // Kprobe is an instruction of a kernel function.
 var Kprobe = Kind{&description{
 	name:            "kprobe",
+	summary:         "It fires at a kernel function's entry, where `ctx` has its parameters, or at an instruction in it.",
 	usage:           "FUNC[+OFFSET]",
 	aliases:         []string{"k", "kprobe.multi"},
 	syscallSection:  "ksyscall",
@@ -33,6 +34,7 @@ var Kprobe = Kind{&description{
 // Kretprobe is the return from a kernel function.
 var Kretprobe = Kind{&description{
 	name:           "kretprobe",
+	summary:        "It fires as a kernel function returns, with `ctx.ret`, the call's parameters and `ctx.elapsed`.",
 	entry:          entryOfKind(Kprobe),
 	usage:          "FUNC",
 	aliases:        []string{"kr", "kretprobe.multi"},
@@ -51,6 +53,7 @@ var Kretprobe = Kind{&description{
 // Fentry is the entry of a kernel function, reached through a trampoline.
 var Fentry = Kind{&description{
 	name:            "fentry",
+	summary:         "It fires at a kernel function's entry, more cheaply than a kprobe. The function must be in BTF.",
 	usage:           "FUNC",
 	aliases:         []string{"f", "kfunc"},
 	parse:           parseKernelFunction,
@@ -66,6 +69,7 @@ var Fentry = Kind{&description{
 // Fexit is the return from a kernel function, reached through a trampoline.
 var Fexit = Kind{&description{
 	name:            "fexit",
+	summary:         "It fires as a kernel function returns, more cheaply than a kretprobe. The function must be in BTF.",
 	entry:           entryOfKind(Fentry),
 	usage:           "FUNC",
 	aliases:         []string{"fr", "kretfunc"},
@@ -82,6 +86,7 @@ var Fexit = Kind{&description{
 // Tracepoint is a tracepoint with the fields that tracefs shows.
 var Tracepoint = Kind{&description{
 	name:          "tracepoint",
+	summary:       "It fires at one of the kernel's static events, whose fields are in `ctx`.",
 	entry:         syscallEntry,
 	usage:         "CATEGORY:NAME",
 	aliases:       []string{"t", "tp"},
@@ -99,6 +104,7 @@ var Tracepoint = Kind{&description{
 // RawTracepoint is a tracepoint with the arguments that the kernel passes to it.
 var RawTracepoint = Kind{&description{
 	name:        "rawtracepoint",
+	summary:     "It fires at a static event, with the event's raw arguments, and costs less than a tracepoint.",
 	usage:       "NAME",
 	aliases:     []string{"rt", "raw_tp", "raw_tracepoint"},
 	parse:       parseName,
@@ -113,6 +119,7 @@ var RawTracepoint = Kind{&description{
 // BTFTracepoint is a raw tracepoint whose argument types the verifier knows.
 var BTFTracepoint = Kind{&description{
 	name:    "tp_btf",
+	summary: "It is a raw tracepoint whose arguments have types that the verifier knows.",
 	usage:   "NAME",
 	parse:   parseName,
 	program: ebpf.Tracing,
@@ -126,6 +133,7 @@ const userTrial = "uprobe:/proc/self/exe:runtime.main"
 // Uprobe is an instruction of a function in a binary.
 var Uprobe = Kind{&description{
 	name:           "uprobe",
+	summary:        "It fires at a function in a program or library. With DWARF, `ctx` has its parameters by name.",
 	usage:          "BINARY:SYMBOL[+OFFSET]",
 	aliases:        []string{"u", "uprobe.multi"},
 	parse:          parseUserFunction,
@@ -143,6 +151,7 @@ var Uprobe = Kind{&description{
 // Uretprobe is the return from a function in a binary.
 var Uretprobe = Kind{&description{
 	name:                    "uretprobe",
+	summary:                 "It fires as a function in a program or library returns, with `ctx.ret`, the call's parameters and `ctx.elapsed`.",
 	entry:                   entryOfKind(Uprobe),
 	usage:                   "BINARY:SYMBOL",
 	aliases:                 []string{"ur", "uretprobe.multi"},
@@ -162,6 +171,7 @@ var Uretprobe = Kind{&description{
 // USDT is a marker that a binary declares.
 var USDT = Kind{&description{
 	name:        "usdt",
+	summary:     "It fires at a marker that a program's author placed, with its arguments as `ctx.arg0` and so on.",
 	usage:       "BINARY:PROVIDER:NAME",
 	aliases:     []string{"U"},
 	parse:       parseMarker,
@@ -176,6 +186,7 @@ var USDT = Kind{&description{
 // Profile is a timer on each CPU.
 var Profile = Kind{&description{
 	name:        "profile",
+	summary:     "It fires on a timer, on each CPU.",
 	usage:       "hz:N",
 	aliases:     []string{"p", "perf_event"},
 	parse:       parseInterval,
@@ -190,6 +201,7 @@ var Profile = Kind{&description{
 // Software is every so many of an event that the kernel counts.
 var Software = Kind{&description{
 	name:        "software",
+	summary:     "It fires once in PERIOD of an event that the kernel counts, on each CPU.",
 	usage:       "EVENT:PERIOD",
 	aliases:     []string{"s"},
 	parse:       parseEvent,
@@ -205,6 +217,7 @@ var Software = Kind{&description{
 // Hardware is every so many of an event that the processor counts.
 var Hardware = Kind{&description{
 	name:        "hardware",
+	summary:     "It fires once in PERIOD of an event that the processor counts, on each CPU.",
 	usage:       "EVENT:PERIOD",
 	aliases:     []string{"h"},
 	parse:       parseEvent,
@@ -220,6 +233,7 @@ var Hardware = Kind{&description{
 // StructOps is a member of a kernel operations table.
 var StructOps = Kind{&description{
 	name:       "struct_ops",
+	summary:    "It is a member of one of the kernel's tables of operations, which `struct_ops()` registers.",
 	usage:      "TYPE:MEMBER",
 	parse:      parseScopedName,
 	program:    ebpf.StructOps,

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -59,12 +60,20 @@ func Parse(text string) (Hook, error) {
 	return h, nil
 }
 
+// doneByTheScript are bpftrace's probe types that need no hook here.
+var doneByTheScript = map[string]string{
+	"begin":    "; the script's top level runs first",
+	"end":      "; put that code after wait()",
+	"interval": "; write a loop such as: for _ in every(1):",
+	"i":        "; write a loop such as: for _ in every(1):",
+}
+
 func unknownKind(text, word string) error {
 	var names []string
 	for _, kind := range kinds {
 		names = append(names, kind.String())
 	}
-	advice := fault.Suggest(word, names)
+	advice := cmp.Or(doneByTheScript[strings.ToLower(word)], fault.Suggest(word, names))
 	if advice == "" {
 		advice = "; a hook starts with one of " + strings.Join(names, ", ")
 	}

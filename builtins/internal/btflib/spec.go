@@ -8,6 +8,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/builtins/internal/oslib"
 	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/btf/foreign"
@@ -121,6 +122,16 @@ func (v *specValue) Has(key starlark.Value) (bool, error) {
 	default:
 		return false, err
 	}
+}
+
+// KeyNames gives the REPL the names of its types, with and without their keywords.
+func (v *specValue) KeyNames() (names []string) {
+	for _, t := range v.types() {
+		if _, isFunc := t.(*btf.Func); t.TypeName() != "" && !isFunc {
+			names = append(names, t.TypeName(), btfbuilder.Name(t))
+		}
+	}
+	return names
 }
 
 // types cannot fail, as Len and Iterate cannot: ktypes checks BTF as it opens it.

@@ -15,7 +15,7 @@ func Declare(globals *api.Module) {
 	globals.Func(api.Doc{
 		Signature: "help(x=None)",
 		Text: "Prints the signature, description and an example of a builtin, a module, a value or a function with a docstring. " +
-			"A string is a name to look up. With no argument, it lists every builtin.",
+			"A string is a name or a kind of hook to look up. With no argument, it lists every builtin.",
 		Example: "help(spawn)\nhelp(\"child.wait\")",
 	}, func(call *api.Call) (_ starlark.Value, err error) {
 		var x starlark.Value
@@ -27,9 +27,14 @@ func Declare(globals *api.Module) {
 		case x == nil:
 			page = manual.Overview(globals)
 		case isName && name != "":
-			if page, err = manual.Find(globals, string(name)); err != nil {
+			if page, err = manual.Find(globals, string(name)); err == nil {
+				break
+			}
+			doc, isHook := hookDoc(string(name))
+			if !isHook {
 				return nil, err
 			}
+			page = manual.Page(doc)
 		default:
 			page = manual.Describe(globals, x)
 		}

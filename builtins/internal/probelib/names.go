@@ -6,6 +6,7 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -46,6 +47,7 @@ func Declare(globals *api.Module) {
 	globals.Add(bpfModule)
 	declareProbeNames(currentModule, compile.Current)
 	declareProbeNames(bpfModule, compile.BPF)
+	bpfModule.AddUnlisted(api.Unlisted{Names: assemble.HelperNames, Doc: kernelFunctionDoc, Run: onlyInProbes})
 	declareProbeNames(globals, "")
 	globals.Func(api.Doc{
 		Signature: "nsecs()",

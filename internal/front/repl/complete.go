@@ -26,6 +26,9 @@ func complete(thread *starlark.Thread, globals starlark.StringDict, head string)
 	var state lexer
 	if state.scanText(head); state.quote != "" {
 		kept, typed := head[:state.quoteAt], head[state.quoteAt:]
+		if owner, ok := indexedBy(globals, strings.TrimSuffix(kept, state.quote)); ok {
+			return kept, withPrefix(owner.KeyNames(), typed)
+		}
 		if !strings.Contains(typed, ":") && !takesHook.MatchString(kept) {
 			return head, nil
 		}
@@ -36,14 +39,28 @@ func complete(thread *starlark.Thread, globals starlark.StringDict, head string)
 	owner, isAttribute := strings.CutSuffix(kept, ".")
 	switch {
 	case isAttribute:
-		path := owner[len(strings.TrimRightFunc(owner, func(r rune) bool { return r == '.' || isNameRune(r) })):]
-		if value, ok := lookUp(globals, path).(starlark.HasAttrs); ok {
+		if value, ok := lookUp(globals, dottedName(owner)).(starlark.HasAttrs); ok {
 			choices = value.AttrNames()
 		}
 	case typed != "":
 		choices = append(globals.Keys(), keywords...)
 	}
 	return kept, withPrefix(choices, typed)
+}
+
+// keyed is a value whose keys can be completed, as the names of types in btf.kernel["..."].
+type keyed interface{ KeyNames() []string }
+
+// indexedBy finds the value before the bracket that head ends with.
+func indexedBy(globals starlark.StringDict, head string) (keyed, bool) {
+	owner, isIndex := strings.CutSuffix(head, "[")
+	value, ok := lookUp(globals, dottedName(owner)).(keyed)
+	return value, ok && isIndex
+}
+
+// dottedName is the one that text ends with.
+func dottedName(text string) string {
+	return text[len(strings.TrimRightFunc(text, func(r rune) bool { return r == '.' || isNameRune(r) })):]
 }
 
 func isNameRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
@@ -68,6 +85,16 @@ func lookUp(globals starlark.StringDict, path string) starlark.Value {
 // hookNames lists the hooks that may start with typed, each as far as its next
 // colon, so that a tracepoint is completed category first.
 func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed string) []string {
+	// A short kind stays as it was typed.
+	if word, rest, ok := strings.Cut(typed, ":"); ok {
+		if kind, known := hook.KindNamed(word); known && word != kind.String() {
+			names := hookNames(thread, globals, kind.String()+":"+rest)
+			for i, name := range names {
+				names[i] = word + strings.TrimPrefix(name, kind.String())
+			}
+			return names
+		}
+	}
 	if kinds := withPrefix(hookStarts(), typed); !strings.Contains(typed, ":") || len(kinds) > 0 && kinds[0] != typed {
 		return kinds
 	}

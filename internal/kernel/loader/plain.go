@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/cilium/ebpf"
-
 	"github.com/bpfsh/bpfsh/internal/assemble"
 )
 
@@ -34,14 +32,12 @@ var translations = []struct{ pattern, plain string }{
 	{`BPF program is too large|sequence of \d+ jumps is too complex`, "it gave up before it had followed every path; lower the loop bounds, or use the loop helper with a callback"},
 	{`combined stack size of (\d+) calls is (\d+)`, "$1 nested functions use $2 bytes of stack, which is too much (512 is safe on every kernel); keep large values in a per-CPU array"},
 	{`call stack of (\d+) frames is too deep`, "calls nest $1 deep, which is more than the kernel allows"},
+	{`helper call is not allowed in probe`, "this hook may not call that helper; help(bpf.NAME) says which may"},
 	{`calling kernel function (\w+) is not allowed`, "$1 is not a kfunc that this kind of program may call"},
 	{`cannot pass map_type \d+ into func (\w+)`, "$1 does not work on this kind of map"},
 	{`At (program exit|callback return) the register R0 .*should have been in (.*)`, "the result in R0 must be within $2 here"},
 	{`cannot call GPL-restricted function|must have a GPL compatible license`, "the object's license must be GPL-compatible for this"},
 }
-
-// packetHelpers matches the helpers that no kernel offers to tracing programs.
-const packetHelpers = `^bpf_(skb_|xdp_|msg_|lwt_|l[34]_|csum_|redirect|clone_redirect|sock_ops_|sk_(redirect|select|assign|lookup)|sysctl_|rc_|fib_|bind$|[gs]etsockopt)`
 
 // plainWords explains a verdict, or returns "". lacking says that another
 // kernel could accept the program.
@@ -53,9 +49,9 @@ func plainWords(verdict string, target Target, linked *assemble.Program) (plain 
 		}
 		return "this kernel is too old for the helper " + name, true
 	}
-	if match := find(`(?:unknown func|cannot use helper) (\w+)#`, verdict); match != nil {
-		if isTracing(target.Type) && find(packetHelpers, match[1]) != nil {
-			return fmt.Sprintf("%s programs may not call %s", TypeName(target.Type), match[1]), false
+	if match := find(`(?:unknown func|cannot use helper|^func) (\w+)#`, verdict); match != nil {
+		if helper, _ := assemble.HelperNamed(match[1]); helper.Callers().Excludes(target.Type) {
+			return fmt.Sprintf("%s programs may not call %s, which is for %s", TypeName(target.Type), match[1], helper.Callers().Words), false
 		}
 		return fmt.Sprintf("this kernel does not offer %s to %s programs", match[1], TypeName(target.Type)), true
 	}
@@ -76,8 +72,4 @@ func plainWords(verdict string, target Target, linked *assemble.Program) (plain 
 
 func find(pattern, text string) []string {
 	return regexp.MustCompile(pattern).FindStringSubmatch(text)
-}
-
-func isTracing(typ ebpf.ProgramType) bool {
-	return typ == ebpf.Kprobe || typ == ebpf.TracePoint || typ == ebpf.RawTracepoint || typ == ebpf.PerfEvent || typ == ebpf.Tracing
 }

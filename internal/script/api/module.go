@@ -13,9 +13,18 @@ import (
 // Module is a group of names, such as `maps`. The module named "" holds the
 // predeclared names.
 type Module struct {
-	doc     Doc
-	members map[string]moduleMember
-	classes []*Kind
+	doc      Doc
+	members  map[string]moduleMember
+	classes  []*Kind
+	unlisted Unlisted
+}
+
+// Unlisted are functions of a module that are too many for its help and the reference.
+type Unlisted struct {
+	// Names are those that completion offers. Doc may know more.
+	Names func() []string
+	Doc   func(state *script.State, name string) (Doc, bool)
+	Run   func(*Call) (starlark.Value, error)
 }
 
 type moduleMember struct {
@@ -60,6 +69,9 @@ func (m *Module) Attr(doc Doc, get func(*script.State) (starlark.Value, error)) 
 	m.members[doc.Name()] = moduleMember{doc: doc, get: get}
 }
 
+// AddUnlisted gives the module more functions.
+func (m *Module) AddUnlisted(more Unlisted) { m.unlisted = more }
+
 // Doc returns the module's help.
 func (m *Module) Doc() Doc { return m.doc }
 
@@ -97,6 +109,11 @@ type Namespace struct {
 func (n Namespace) Attr(name string) (starlark.Value, error) {
 	member, ok := n.members[name]
 	switch inner, isModule := member.value.(*Module); {
+	case !ok && n.unlisted.Doc != nil:
+		if doc, ok := n.unlisted.Doc(n.state, name); ok {
+			return &Function{&declaration{doc: doc, owner: n.doc.Name()}, n.unlisted.Run}, nil
+		}
+		return nil, nil
 	case !ok:
 		return nil, nil
 	case isModule:
@@ -108,4 +125,11 @@ func (n Namespace) Attr(name string) (starlark.Value, error) {
 }
 
 // AttrNames implements starlark.HasAttrs.
-func (n Namespace) AttrNames() []string { return slices.Sorted(maps.Keys(n.members)) }
+func (n Namespace) AttrNames() []string {
+	names := slices.Collect(maps.Keys(n.members))
+	if n.unlisted.Names != nil {
+		names = append(names, n.unlisted.Names()...)
+	}
+	slices.Sort(names)
+	return names
+}

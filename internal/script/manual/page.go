@@ -45,6 +45,9 @@ func Find(globals *api.Module, name string) (string, error) {
 	return strings.Join(pages, "\n"), nil
 }
 
+// Page is the help of something that is not declared in a module.
+func Page(doc api.Doc) string { return Entry{Doc: doc}.page() }
+
 // Describe returns the page of a value.
 func Describe(globals *api.Module, value starlark.Value) string {
 	switch value := value.(type) {
