@@ -79,6 +79,7 @@ var userPrograms = []struct {
 	{"copies-clang-O0", "clang -g copies.c -o $OUT", false},
 	{"copies-clang-O2", "clang -g -O2 copies.c -o $OUT", false},
 	{"copies-cc", "g++ -g -O2 copies.cc -o $OUT", false},
+	{"copies-go", "CGO_ENABLED=0 go build -o $OUT copies.go", false},
 	{"copies-rust", "rustc -g copies.rs -o $OUT", false},
 	{"folded-gold", "gcc -g -O1 -ffunction-sections -fuse-ld=gold -Wl,--icf=all folded.c -o $OUT", false},
 	{"folded-lld", "clang -g -O1 -ffunction-sections -fuse-ld=lld -Wl,--icf=all folded.c -o $OUT", false},

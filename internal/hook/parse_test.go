@@ -39,6 +39,23 @@ func TestSpellings(t *testing.T) {
 	}
 }
 
+func TestLines(t *testing.T) {
+	for text, want := range map[string][3]string{
+		"uprobe:./p@p.c:5":           {"./p", "p.c", "5"},
+		"uprobe:/a@b/c:d@src/p.c:12": {"/a@b/c:d", "src/p.c", "12"},
+		"uprobe:/a@b/c:memcpy@V2":    {"/a@b/c", "", "memcpy@V2"},
+	} {
+		if h, err := Parse(text); err != nil || [3]string{h.Scope, h.Source, h.Name} != want || h.String() != text {
+			t.Errorf("Parse(%q) = %#v, %v; want %q", text, h, err, want)
+		}
+	}
+	for _, text := range []string{"uretprobe:./p@p.c:5", "uprobe:./p@p.c:0", "uprobe:./p@:5", "uprobe:./p@*.c:5", "uprobe:./p@p.c:99999999999"} {
+		if h, err := Parse(text); err == nil {
+			t.Errorf("Parse(%q) = %#v", text, h)
+		}
+	}
+}
+
 func TestColonsInPathsAndSymbols(t *testing.T) {
 	for text, want := range map[string][3]string{
 		"uprobe:/a:1/b:2:f":              {"/a:1/b:2", "", "f"},

@@ -87,7 +87,10 @@ func (h *host) addCalls(wanted map[objfile.Ref]bool) {
 		}
 		own := stretch{h, call.Holds, true}
 		address, view, marked := mark(call)
-		if !marked || !h.definition.unit.byGCC() {
+		if !marked && h.marked { // its beginning was merged with another's, or lost, and this is what is left
+			h.doubt()
+			continue
+		} else if !marked || !h.definition.unit.byGCC() {
 			own.addUnmarked(Site{call: call, Rank: call.Depth, view: afterAllViews})
 			continue
 		}

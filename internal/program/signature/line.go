@@ -40,16 +40,27 @@ func (f *File) findLine(file string, line int) (at srcmap.Position, functions []
 			continue
 		}
 		known = true
+		note := func(name string, address uint64) {
+			for _, function := range f.source.FunctionsIn(u.Full(), address) {
+				if files[name] = true; !slices.Contains(functions, function) {
+					functions = append(functions, function)
+				}
+			}
+		}
 		for _, row := range f.source.Rows(u) {
 			switch {
 			case row.Line < line || !row.Statement || !matches(row.File):
 			case row.Line > line:
 				next = min(cmp.Or(next, row.Line), row.Line)
 			default:
-				for _, function := range f.source.FunctionsIn(u.Full(), row.Address) {
-					if files[row.File] = true; !slices.Contains(functions, function) {
-						functions = append(functions, function)
-					}
+				note(row.File, row.Address)
+			}
+		}
+		// All that is left of a line may be a call that was inlined.
+		for e := range u.Full().Entries() {
+			if e.Tag == dwarf.TagInlinedSubroutine && e.Val(dwarf.AttrCallLine) == int64(line) {
+				if name, ranges := (&entry{e, f}).fileOf(dwarf.AttrCallFile), e.Ranges(); matches(name) && len(ranges) > 0 {
+					note(name, ranges[0][0])
 				}
 			}
 		}
@@ -86,7 +97,7 @@ func (h *host) addLine(line srcmap.Position) {
 	// The line of a function's head may also have code that ends it, or that grows Go's stack.
 	case isEntry && !h.marked && !h.bodyStartsOn(line), isEntry && len(rows) == 0:
 		h.found.List = append(h.found.List, Site{Address: h.Start(), IsEntry: true})
-	case h.marked:
+	case h.marked && len(rows) > 0:
 		h.addMarkedLine(line, rows)
 	default:
 		h.addUnmarkedLine(line, rows)
@@ -117,16 +128,29 @@ func (h *host) bodyStartsOn(line srcmap.Position) bool {
 
 func (h *host) addUnmarkedLine(line srcmap.Position, rows []srcmap.Row) {
 	var calls []*srcmap.Scope
+	made := map[*srcmap.Scope][]*srcmap.Scope{} // the inlined calls that the line makes, by their caller
 	for _, row := range rows {
 		if call := h.CallAt(row.Address); !slices.Contains(calls, call) {
 			calls = append(calls, call)
 		}
 	}
+	for _, inner := range h.Inlined {
+		if inner.Val(dwarf.AttrCallLine) == int64(line.Line) && h.entryOf(inner).fileOf(dwarf.AttrCallFile) == line.File {
+			call := inner.Caller()
+			if made[call] = append(made[call], inner); !slices.Contains(calls, call) {
+				calls = append(calls, call)
+			}
+		}
+	}
 	body := h.bodyStart()
 	for _, call := range calls {
+		if slices.Contains(made[call.Caller()], call) { // a lambda on the line, which is part of it
+			continue
+		}
 		holds := func(address uint64) bool {
 			inPrologue := h.Start() <= address && address < body
-			return !inPrologue && onLine(h.PositionOf(address), line) && h.CallAt(address) == call
+			inCall := slices.ContainsFunc(made[call], func(inner *srcmap.Scope) bool { return inner.Holds(address) })
+			return !inPrologue && (inCall || onLine(h.PositionOf(address), line) && h.CallAt(address) == call)
 		}
 		stretch{h, holds, false}.addUnmarked(Site{call: call, Rank: call.Depth, view: afterAllViews, line: line.Line})
 	}

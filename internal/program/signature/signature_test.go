@@ -1,21 +1,25 @@
 package signature
 
 import (
+	"bytes"
 	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
+	"github.com/bpfsh/bpfsh/internal/program/flow"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
@@ -123,6 +127,64 @@ func TestDamagedDWARFIsAnError(t *testing.T) {
 	if noticed == 0 {
 		t.Error("no damage was noticed")
 	}
+}
+
+// FuzzSites overwrites some of a program's DWARF, and then searches it for copies and lines.
+func FuzzSites(f *testing.F) {
+	testenv.RequireProgram(f, "gcc")
+	path := filepath.Join(f.TempDir(), "copies")
+	if output, err := exec.Command("gcc", "-g", "-O2", "-o", path, "../../../tests/testdata/user/copies.c").CombinedOutput(); err != nil {
+		f.Fatalf("%v\n%s", err, output)
+	}
+	whole, err := os.ReadFile(path)
+	if err != nil {
+		f.Fatal(err)
+	}
+	program, err := elf.NewFile(bytes.NewReader(whole))
+	if err != nil {
+		f.Fatal(err)
+	}
+	start, end := program.Section(".debug_info").Offset, program.Section(".symtab").Offset
+	f.Add(uint16(0), []byte{})
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 200 {
+		f.Add(uint16(random.Int()), []byte{byte(random.Int()), byte(random.Int())})
+	}
+	f.Fuzz(func(t *testing.T, at uint16, patch []byte) {
+		damaged, path := slices.Clone(whole), filepath.Join(t.TempDir(), "damaged")
+		copy(damaged[start+uint64(at)%(end-start):end], patch)
+		if err := os.WriteFile(path, damaged, 0o644); err != nil {
+			t.Fatal(err)
+		}
+		sites, err := searchSites(t, path)
+		if len(patch) == 0 && (err != nil || sites < 3) {
+			t.Errorf("the whole program has %d sites, and gave %v", sites, err)
+		} else if err != nil && strings.Contains(err.Error(), "runtime error") {
+			t.Error(err)
+		}
+	})
+}
+
+func searchSites(t *testing.T, path string) (int, error) {
+	symbols, err := elfsym.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	f, err := Open(path, symbols.Arch())
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	code := sync.OnceValues(func() (*flow.File, error) { return flow.Open(symbols) })
+	copies, copiesErr := f.Inlined(slices.Concat(symbols.Named("work"), []elfsym.Function{{Name: "inner", Address: math.MaxInt64}}), code)
+	lines, linesErr := f.Line("copies.c", 63, code)
+	_, err = f.FoldedWith(symbols, symbols.Named("work")[0])
+	err = errors.Join(err, copiesErr, linesErr)
+	for _, s := range slices.Concat(copies.List, lines.List) {
+		_, describeErr := f.describeSite(s)
+		err = errors.Join(err, describeErr)
+	}
+	return len(copies.List) + len(lines.List), err
 }
 
 func TestConversionStopsWhenCancelled(t *testing.T) {

@@ -81,8 +81,8 @@ func (s Site) withLocals(visible []*parameter) []*parameter {
 			local := s.local(e)
 			hidden := slices.IndexFunc(visible, func(p *parameter) bool { return p.name == local.name })
 			switch {
-			// gcc's mark of a statement may lie outside its block's code. Then only a place shows that a variable is live.
-			case !covers && (!s.host.marked || s.fromList(e) == nil):
+			// An optimised line may begin outside its block's code. Then only a place shows that a variable is live.
+			case !covers && (!s.host.definition.unit.optimised() || s.fromList(e) == nil):
 			case hidden < 0:
 				visible = append(visible, local)
 			case covers:

@@ -115,9 +115,18 @@ func (s *Scope) Touches(address uint64) bool {
 	return slices.ContainsFunc(s.Ranges, func(r [2]uint64) bool { return r[0] <= address && address <= r[1] })
 }
 
+// Caller returns the inlined call or the function that a scope is directly in. It is nil for the function.
+func (s *Scope) Caller() *Scope {
+	caller := s.Parent
+	for caller != nil && caller.Tag == dwarf.TagLexDwarfBlock {
+		caller = caller.Parent
+	}
+	return caller
+}
+
 // CallAt returns the innermost inlined call that holds an address, or else the function's
-// own scope. The row at the address is a line of it. The calls around it are among its parents,
-// and DW_AT_call_file and DW_AT_call_line of each give its place in the next.
+// own scope. The row at the address is a line of it. DW_AT_call_file and DW_AT_call_line
+// give the place of a call in its Caller.
 func (f *Function) CallAt(address uint64) *Scope {
 	for _, call := range slices.Backward(f.Inlined) {
 		if call.Holds(address) {

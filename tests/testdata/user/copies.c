@@ -83,7 +83,7 @@ int main(void) {
     for (int i = 0; i < rounds; i++) {
         branchy(i);
         if (i % 5 == 0)
-            outer(i);
+            outer(i); // line: call
         spin(i);
         locked(i);
         by_macro(i);

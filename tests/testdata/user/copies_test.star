@@ -106,6 +106,25 @@ def test_lines_have_their_variables():
             ("uprobe:%@user/copies.c:9999", lambda c: 1, "no code at or after"),
         ])
 
+def test_line_that_is_only_an_inlined_call():
+    for binary in built("copies-gcc-*") + built("copies-clang-*"):
+        check(binary, [(line("call"), lambda c: 1, [1] * 8)])
+
+def test_lines_are_listed_with_their_variables():
+    hook = line("hidden").replace("%", PLAIN)
+    listing = run([os.getenv("BPFSH"), "list", "-v", hook], capture = True).stdout.splitlines()
+    assert.eq([text.strip() for text in listing], [
+        hook, "long int count", "struct grid *grid", "int visits", "long int total", "int i",
+        "int square",
+    ])
+
+def test_copies_in_go():
+    check(built("copies-go")[0], [
+        ("uprobe:%:main.pick", lambda c: c.n, [0, 1, 2, 3, 4]),
+        ("uprobe:%@copies.go:17", lambda c: c.i, [0, 1, 2, 3, 4]),
+        ("uprobe:%@copies.go:18", lambda c: c.picked, [7, 8, 9, -1, -1]),
+    ])
+
 def test_arrays_keep_their_dimensions():
     check(PLAIN, [
         ("uprobe:%:lines", lambda c: (c.grid.cells[1][2], c.grid.names[1]), [(6, "cd")]),

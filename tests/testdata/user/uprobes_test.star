@@ -26,7 +26,7 @@ def test_c_parameters():
             ("uprobe:%:like_go", lambda c: c.s[0].len, [4]),
             ("uprobe:%:foreign", lambda c: (c.a, c.b), [(70, 71)], "calling convention"),
             ("uprobe:%:local*", lambda c: c.last, [82]),
-            ("uprobe:%:local*", lambda c: c.unused, "optimised away" if optimised else [80]),
+            ("uprobe:%:local*", lambda c: c.unused, "ctx.unused cannot be read" if optimised else [80]),
             ("uprobe:%:local*", lambda c: c.fixed, "optimised away" if optimised and "clang" in binary else [81]),
             ("uprobe:%:local*", lambda c: c.p.first, [30]) + (("ctx.p cannot be read",) if optimised else ()),
         ])
@@ -43,7 +43,7 @@ def test_c_parameters_that_dwarf_may_misplace():
             ("uprobe:%:make_wide", lambda c: c.a, [92]),
             ("uretprobe:%:make_wide", lambda c: c.ret.v[0], [92]),
             ("uprobe:%:half*", lambda c: c.p.first, [30]) + unless_optimised("optimised away"),
-            ("uprobe:%:late*", lambda c: c.g, [93]) + unless_optimised("optimised away"),
+            ("uprobe:%:late*", lambda c: c.g, [93]) + unless_optimised("ctx.g cannot be read"),
             ("uprobe:%:copied*", lambda c: c.b, [95]) + unless_optimised("ctx.b cannot be read"),
             ("uprobe:%:swapped", lambda c: (c.a, c.b), [(96, 97)]) + unless_optimised("place of another parameter"),
             ("uprobe:%:reset*", lambda c: c.a, [98]) + unless_optimised("ctx.a cannot be read"),
