@@ -6,7 +6,6 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
-	"github.com/bpfsh/bpfsh/internal/program/flow"
 	"github.com/bpfsh/bpfsh/internal/program/srcmap"
 )
 
@@ -87,8 +86,8 @@ func (h *host) addCalls(wanted map[objfile.Ref]bool) {
 		}
 		own := stretch{h, call.Holds, true}
 		address, view, marked := mark(call)
-		if !marked && h.marked { // its beginning was merged with another's, or lost, and this is what is left
-			h.doubt()
+		if !marked && h.marked {
+			own.addWithLostMark(Site{call: call, Rank: call.Depth, view: afterAllViews})
 			continue
 		} else if !marked || !h.definition.unit.byGCC() {
 			own.addUnmarked(Site{call: call, Rank: call.Depth, view: afterAllViews})
@@ -97,7 +96,7 @@ func (h *host) addCalls(wanted map[objfile.Ref]bool) {
 		own.addMarked(Site{call: call, Rank: view, view: view}, address)
 		declared := h.entryOf(call).declaredAt()
 		if !h.marked || !h.marksOnlyEntries(declared, address, view) {
-			if own.seemsRepeated(slices.DeleteFunc(slices.Clone(h.graph.Nodes), func(s *flow.Node) bool { return !own.has(s) })) {
+			if own.seemsRepeated(own.nodes()) {
 				h.doubt()
 			}
 		} else if !searched[declared] {

@@ -19,6 +19,15 @@ type stretch struct {
 // has is false for the padding before a label, to which LLVM gives the line that follows.
 func (s stretch) has(node *flow.Node) bool { return s.holds(node.Address) && !s.aligns(node) }
 
+func (s stretch) nodes() (own []*flow.Node) {
+	for _, node := range s.graph.Nodes {
+		if s.has(node) {
+			own = append(own, node)
+		}
+	}
+	return own
+}
+
 func (s stretch) aligns(node *flow.Node) bool {
 	if !node.Pads || s.definition.unit.byGo() || !s.definition.unit.optimised() {
 		return false
@@ -81,14 +90,18 @@ func (s stretch) follows(at *flow.Node) bool {
 	return false
 }
 
+// addWithLostMark is for a call that gcc marks no beginning of. It drops the mark before a loop. Otherwise
+// it has merged the call with another, and what is left is an instruction that it moved out of both.
+func (s stretch) addWithLostMark(site Site) {
+	s.doubt()
+	if first := s.firstFrom([]*flow.Node{s.graph.Entry}); len(first) == 1 && s.loopsTo(first[0]) {
+		s.addWithoutJumps(site, first[0])
+	}
+}
+
 // addUnmarked adds sites where the machine code first comes to the stretch, as LLVM and Go mark no beginnings.
 func (s stretch) addUnmarked(site Site) {
-	var own []*flow.Node
-	for _, node := range s.graph.Nodes {
-		if s.has(node) {
-			own = append(own, node)
-		}
-	}
+	own := s.nodes()
 	entrances := s.entrances(own)
 	optimised := s.definition.unit.optimised()
 	if len(entrances) == 0 && len(own) > 0 || optimised && !s.definition.unit.byGo() && s.seemsRepeated(own) {
