@@ -61,7 +61,7 @@ def test_refusals_name_the_parameter():
         ("uprobe:%:reals", lambda c: c.m.n, "ctx.m cannot be read here: part of it is in a floating-point register"),
         ("uretprobe:%:reals", lambda c: c.ret, "floating-point"),
         ("uretprobe:%:spilled", lambda c: c.ret, "spilled returns nothing"),
-        ("uretprobe:%:widths", lambda c: c.i, "save them in a map"),
+        ("uretprobe:%:widths", lambda c: c.i, [-70000]),
         ("uprobe:%:walk", lambda c: c.txt, "did you mean text"),
         ("uprobe:%:walk", lambda c: c.n.nam, "has no member nam"),
         ("uprobe:%:wakl", lambda c: 0, "did you mean walk"),
