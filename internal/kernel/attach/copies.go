@@ -27,6 +27,24 @@ func (b *binaryFile) clonesOf(name string) (clones []elfsym.Function) {
 	return clones
 }
 
+// unseenCopies names the code that seems to be made from some functions, and whose calls a probe on those does not see.
+// DWARF shows the inlined beginning of each call that goes on in a .part.
+func (b *binaryFile) unseenCopies(h hook.Hook, probed []elfsym.Function) string {
+	if h.Source != "" || h.Offset != 0 || isAddress(h.Name) {
+		return ""
+	}
+	var names []string
+	for _, function := range probed {
+		for _, other := range b.WithPrefix(function.Name + ".") {
+			seen := slices.ContainsFunc(probed, func(f elfsym.Function) bool { return f.Address == other.Address })
+			if !seen && !other.Go && (b.debug == nil || !strings.Contains(other.Name, ".part")) {
+				names = append(names, other.Spelled())
+			}
+		}
+	}
+	return strings.Join(slices.Compact(names), " and ")
+}
+
 // isChanged reports whether a clone takes other parameters than its function.
 func isChanged(f elfsym.Function) bool {
 	return !f.Go && slices.ContainsFunc([]string{".isra", ".constprop", ".specialized"}, func(word string) bool { return strings.Contains(f.Name, word) })

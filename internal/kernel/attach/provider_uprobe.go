@@ -189,8 +189,7 @@ func (u *uprobes) resolve(h hook.Hook, process *pidns.Process) (resolved, error)
 		found.sites = append(found.sites, s.id())
 	}
 	found.doubt = sites.doubt
-	// Only DWARF shows the inlined beginnings of such calls.
-	if copies := file.copiesOf(h.Name); file.debug == nil && strings.Contains(copies, ".part") {
+	if copies := file.unseenCopies(h, functions); copies != "" {
 		found.warning = fmt.Sprintf("%s does not see calls that go straight to %s", h, copies)
 	} else if others := file.sharingVariants(h, functions); others != "" {
 		found.warning = fmt.Sprintf("%s also sees the calls of %s, which the library gives the same code", h, others)
