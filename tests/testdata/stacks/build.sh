@@ -18,3 +18,6 @@ ${CC:-gcc} -O2 -fomit-frame-pointer -pie -fPIE -Wl,-z,lazy -o whole "$from/whole
 ${NM:-nm} --portability --radix=d --defined-only whole >whole.symbols
 ${CC:-gcc} -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -fno-inline -shared -fPIC -DNAME=bare -o bare.so "$from/plugin.c"
 CGO_ENABLED=1 go build -C "$from/cgo" -buildvcs=false -o "$PWD/cgo" .
+# A guest would give these the time of the host, which may make them look changed while they ran.
+cp whole unforeseen
+cp bare.so unforeseen.so

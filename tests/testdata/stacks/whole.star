@@ -69,9 +69,7 @@ def check_every_system_call_and_fault():
 
 def check_files_that_come_later():
     """Nothing foretells these files, so their first stacks wait for their tables."""
-    run(["cp", "whole", "unforeseen"])
     assert.eq(paths("sh", "-c", "./unforeseen sort"), [("mark compare sorts main _start", 1)])
-    run(["cp", "bare.so", "unforeseen.so"])
     run(["./whole", "open", "./unforeseen.so"], cgroup = group)
     assert.eq([(path(stack), seen[stack]) for stack in seen], [("mark in_plugin bare enter opens main _start", 100)])
     seen.drain()
