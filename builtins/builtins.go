@@ -30,6 +30,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/probelib"
 	"github.com/bpfsh/bpfsh/builtins/internal/processlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
+	"github.com/bpfsh/bpfsh/builtins/internal/relib"
 	"github.com/bpfsh/bpfsh/builtins/internal/stdlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/streamlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/structlib"
@@ -67,6 +68,7 @@ var nouns = []func(globals *api.Module){
 	probelib.Declare,
 	processlib.Declare,
 	programlib.Declare,
+	relib.Declare,
 	stacks.Declare,
 	stdlib.Declare,
 	streamlib.Declare,

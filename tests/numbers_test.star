@@ -112,7 +112,7 @@ def test_truncation_is_counted_only_when_something_is_cut():
 
     def probe(ctx):
         p = pointer_to(text, btf.char)
-        out.emit(text = str(p, 8), raw = bytes(p, ctx.arg0, limit = 8))
+        out.emit(text = str(p, limit = 8), raw = bytes(p, ctx.arg0, limit = 8))
 
     prog = load_probe(probe)
     for length, cut in ((7, 0), (8, 0), (9, 1)):

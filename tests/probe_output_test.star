@@ -38,7 +38,7 @@ def test_kernel_strings_print_and_a_bad_pointer_is_counted():
     got = script(KERNEL_STRINGS)
     names, bad = got.stdout.splitlines()
     assert.eq(names.split(), [names.split()[2]] * 3)
-    assert.eq(bad, "[] 8")
+    assert.eq(bad, "[] 0x8")
     assert.contains(got.stderr, "memory read failed")
 
 LOSSES_AFTER_A_LOOK = """
@@ -66,3 +66,55 @@ def test_losses_after_a_look_are_warned_of():
     assert.eq(len(got.stderr.splitlines()), 3)
     for words in ("lost 7 updates", "lost 7 records", "5 times since the script last looked"):
         assert.contains(got.stderr, words)
+
+NAMES_AND_POINTERS = r"""
+pair = btf.struct("pair", {"next": btf.pointer(btf.u64), "n": btf.u32})
+
+def probe(ctx):
+    print(names.errno(ctx.arg0), names.signal(ctx.arg0), "<" + names.errno(ctx.arg1) + ">", names.ip(ctx.arg2))
+    p = cast(ctx.arg1, btf.pointer(btf.u64))
+    print(p, (p, 1), "%s %d" % (p, p), "{}".format(p), sprintf("%8s|%x", p, p), int(p))
+    held = bpf.buffer(pair)
+    held.next, held.n = p, 16
+    print(held)
+    print(current.comm[:0] + "x\t")
+
+program(probe, "rawtracepoint").run(args = [2, 4096, 0x0100007f])
+"""
+
+def test_names_and_pointers_print():
+    assert.eq(script(NAMES_AND_POINTERS).stdout.splitlines(), [
+        "ENOENT SIGINT <4096> 127.0.0.1",
+        "0x1000 (0x1000, 1) 0x1000 4096 0x1000   0x1000|1000 4096",
+        "record(next = 0x1000, n = 16)",
+        "x\t",
+    ])
+
+WALL_TIME = """
+prog = program(lambda: print(time.now().unix_nano, time.now().format("2006")), "rawtracepoint")
+before = time.now()
+prog.run()
+print(before.unix_nano, time.now().unix_nano, before.year)
+"""
+
+def test_the_wall_time_is_that_of_the_event():
+    lines = sorted([[int(word) for word in line.split()] for line in script(WALL_TIME).stdout.splitlines()], key = len)
+    (event, year), (before, after, script_year) = lines
+    slack = 1000000000  # the two clocks are read one after the other
+    assert.true(before - slack < event and event < after + slack)
+    assert.eq(year, script_year)
+
+WHOLE_CONTEXT = """
+child = spawn(["dd", "if=/dev/zero", "of=/dev/null", "bs=3", "count=1", "status=none"])
+attach(["tracepoint:syscalls:sys_enter_write", "tracepoint:syscalls:sys_exit_write"], lambda ctx: print(ctx), pid = child.pid)
+attach("tracepoint:sched:sched_process_exit", lambda ctx: printf("%s\\n", ctx), pid = child.pid)
+child.wait()
+"""
+
+def test_a_whole_context_prints():
+    got = script(WHOLE_CONTEXT)
+    entered, returned, ended = got.stdout.splitlines()
+    assert.true(re.fullmatch(r"ctx\(.*fd = 1, buf = 0x[0-9a-f]+, count = 3\)", entered), entered)
+    assert.true(re.fullmatch(r"ctx\(.*fd = 1, buf = 0x[0-9a-f]+, count = 3, ret = 3\)", returned), returned)
+    assert.contains(ended, 'ctx(comm = "dd", pid = ')
+    assert.eq(got.stderr, "")

@@ -183,3 +183,26 @@ def test_a_failed_callback_ends_every_with_its_error():
 
     assert.fails(loop, "^fail: from the callback$")
     assert.eq(ticks, [])
+
+def test_a_child_gets_a_signal_by_name_or_number():
+    for signal, name in (("SIGTERM", "SIGTERM"), ("usr1", "SIGUSR1"), (names.signal.SIGALRM, "SIGALRM")):
+        child = spawn(["sleep", "60"], capture = True).start()
+        child.kill(signal)
+        assert.eq(child.wait(check = False).signal, name)
+        child.kill(signal)
+    held = spawn(["sleep", "60"], capture = True)
+    held.kill("SIGTERM")
+    assert.eq(held.wait(check = False).signal, "SIGTERM")
+    for bad in (0, 65, "SIGNOPE", "", 1.5):
+        assert.contains(catch(lambda: held.kill(bad))[1].message, "is not a signal")
+
+def test_a_child_has_its_own_directory():
+    assert.eq(run(["pwd", "-P"], cwd = "/proc/sys", capture = True).stdout, "/proc/sys\n")
+    assert.eq(spawn(["bin/echo", "found"], cwd = "/usr", capture = True).wait().stdout, "found\n")
+    assert.contains(catch(lambda: run(["true"], cwd = "/nonexistent"))[1].message, "in /nonexistent")
+    assert.contains(catch(lambda: run(["true"], cwd = "/etc/passwd"))[1].message, "not a directory")
+
+def test_a_child_reads_the_input_that_it_is_given():
+    assert.eq(run(["wc", "-c"], stdin = "x" * 1000000, capture = True).stdout, "1000000\n")
+    assert.eq(spawn(["cat"], stdin = b"a\0b", capture = True).wait().stdout, "a\0b")
+    assert.eq(run(["cat"], stdin = "", capture = True).stdout, "")

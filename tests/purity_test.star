@@ -15,7 +15,7 @@ def test_builtins_with_effects_are_refused():
         "btf.type.define": lambda ctx: incomplete.define({}),
         "run": lambda ctx: run(["true"]),
         "maps.hash": lambda ctx: maps.hash(),
-        "time.now": lambda ctx: time.now(),
+        "os.listdir": lambda ctx: os.listdir("/"),
     }
     for name, probe in probes.items():
         message = compile_error(probe)

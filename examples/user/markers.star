@@ -8,7 +8,7 @@ shop = argv[1] if len(argv) > 1 else "./shop"
 takings = maps.counter()
 
 def on_sale(ctx):
-    takings[str(ctx.arg0, 16)] += ctx.arg1
+    takings[str(ctx.arg0, limit = 16)] += ctx.arg1
 
 child = spawn([shop])
 attach("usdt:%s:shop:sale" % shop, on_sale, pid = child.pid)

@@ -3,7 +3,8 @@ package compile
 import (
 	"encoding/binary"
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 
 	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
@@ -51,6 +52,8 @@ type blob struct {
 	array   *object // the char array that it was read from, for cast and bytes
 	members *object // the Go interface that it names the type of
 	isComm  bool
+	// printed joins the parts of x + y in the script, which escapes only those that came from the kernel.
+	printed *formatted
 }
 
 func (b *blob) describe() string {
@@ -84,10 +87,12 @@ func shapeOfBlob(v value) (blobShape, bool) {
 	return blobShape{}, false
 }
 
+func (b *blob) isProbeString() bool { return b.class == text && !slices.Contains(b.literal, 0) }
+
 // asBlob is blobOf for a value that is known to be one.
 func (bl *blobs) asBlob(v value) *blob {
 	b, _ := blobOf(v)
-	if b.class == text && strings.Contains(string(b.literal), "\x00") {
+	if b.class == text && !b.isProbeString() {
 		bl.refuse("a string in a probe ends at its first NUL; use bytes")
 	}
 	return b
@@ -184,12 +189,12 @@ func (g *generator) nonzeroBytes(word ir.Operand) ir.Operand {
 
 func (bl *blobs) lengthOf(b *blob) *scalar {
 	typ := literal(int64(b.length)).scalarType
-	switch b.class {
-	case fixedBytes:
+	switch {
+	case b.class == fixedBytes, b.literal != nil:
 		return literal(int64(b.length))
-	case sizedBytes:
+	case b.class == sizedBytes:
 		return bl.compute(typ, &blobWordOp{Of: b})
-	case kernelStack, userStack:
+	case b.class != text:
 		bl.refuse("a probe cannot look inside a stack; use it as a key or emit it")
 	}
 	return bl.compute(typ, &stringLengthOp{Of: b})
@@ -208,48 +213,21 @@ func (op *stringLengthOp) evaluate(g *generator) ir.Operand {
 }
 
 func (b *blob) attribute(t *typer, name string) value {
-	if b.members != nil && name != "startswith" {
+	code := stringMethods[name]
+	if b.members != nil && code == nil {
 		return b.members.attribute(t, name)
 	}
-	if b.class != text || name != "startswith" {
-		return t.noAttribute(b.describe(), name, "startswith")
+	if b.class != text || code == nil {
+		return t.noAttribute(b.describe(), name, slices.Sorted(maps.Keys(stringMethods))...)
 	}
-	return method(func(t *typer, args arguments) value { return startsWith(t, b, args) })
+	return method(func(t *typer, args arguments) value { return code(t, b, args) })
 }
 
-func startsWith(t *typer, s *blob, args arguments) value {
-	prefixes := unpack(t, "startswith", args, "prefix")
-	if several, ok := t.constants.asTuple(prefixes[0]); ok {
-		prefixes = several.items
-	}
-	return t.boolean(func(yes, no *joinBlock) {
-		for _, v := range prefixes {
-			if shape, ok := shapeOfBlob(v); !ok || shape.class != text {
-				t.refuse("startswith takes a string or a tuple of strings, not %s", v.describe())
-			}
-			prefix := t.blobs.asBlob(v)
-			t.blobs.checkComm(s, prefix)
-			t.jumpIf(is(t.compute(unsigned64, &prefixDifferencesOp{Of: s, Prefix: prefix}), asm.JEq, 0), yes)
-		}
-		t.jump(no, nil)
-	})
-}
-
-// prefixDifferencesOp is zero if a string starts with a prefix.
-type prefixDifferencesOp struct{ Of, Prefix *blob }
-
-func (op *prefixDifferencesOp) evaluate(g *generator) ir.Operand {
-	differences := ir.Imm(0)
-	for i := range op.Prefix.size() / 8 {
-		want := g.word(op.Prefix, i)
-		mask := g.op(asm.Mul, g.nonzeroBytes(want), 0xff)
-		differences = g.ALU(asm.Or, differences, g.ALU(asm.And, g.ALU(asm.Xor, g.word(op.Of, i), want), mask))
-	}
-	return differences
-}
-
-// index gives one byte, as an int.
+// index gives one character of a string, or one of some bytes as an int.
 func (b *blob) index(t *typer, key value) value {
+	if b.class == text {
+		return substring(t, b, t.ints.positionBelow(t.ints.integer(key, "an index"), t.blobs.lengthOf(b)), literal(1), 1)
+	}
 	if b.class != fixedBytes {
 		t.refuse("%s cannot be indexed in a probe; bytes(pointer, n) with a constant n can", b.describe())
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 var readBuiltins = []builtin{
-	{signature: "str(x, n=None)", pure: true, readsMemory: true, code: builtinStr},
+	{signature: "str(x, n=None, limit=None)", pure: true, readsMemory: true, code: builtinStr},
 	{signature: "bytes(pointer, n=None, limit=None)", pure: true, readsMemory: true, code: builtinBytes},
 	{
 		signature: "cast(value, type)",
@@ -43,35 +43,62 @@ func regionOf(t *typer, v value, callee string) (src place, size int) {
 }
 
 func builtinStr(t *typer, in invocation) value {
-	limit := defaultString
-	if in.args[1] != nil {
-		limit = t.ints.size(in.args[1], "the length given to str", maxString)
+	x, sized := in.args[0], in.args[1] != nil || in.args[2] != nil
+	if s, ok := x.(*blob); ok && s.class == text && !sized {
+		return s
 	}
-	switch x := in.args[0].(type) {
+	src, size, ok := charsOf(t, x, sized)
+	if !ok && sized {
+		t.refuse("str(x, n) reads a C string from a pointer, and this is %s", x.describe())
+	} else if !ok {
+		return later(t, in.written, callOf(starlark.Universe["str"]))
+	}
+	limit, isPrefix := defaultString, false
+	if in.args[2] != nil {
+		limit = t.ints.size(in.args[2], "the limit given to str", maxString)
+	}
+	if in.args[1] != nil {
+		if n := t.ints.integer(in.args[1], "the length given to str"); n.literal && in.args[2] == nil {
+			limit = t.ints.size(n, "the length given to str", maxString)
+			isPrefix = limit < defaultString // a greater one asks for room
+		} else {
+			src.extent = t.compute(unsigned64, &stringExtentOp{Length: n, Field: src.extent})
+		}
+	}
+	if size > 0 && size <= limit {
+		return t.memory.readString(src, size, false)
+	}
+	return t.memory.readString(src, limit, !isPrefix)
+}
+
+// charsOf finds the C string that str reads from v, and the size of what holds it if that is known.
+func charsOf(t *typer, v value, anyInt bool) (src place, size int, ok bool) {
+	switch x := v.(type) {
 	case *blob:
-		if x.class == text && (in.args[1] == nil || limit >= x.length) {
-			return x
-		}
-		if x.class == text || x.class == fixedBytes {
-			return t.memory.readString(localPlace(x.address), min(limit, x.length), limit < x.length)
-		}
+		return localPlace(x.address), x.length, x.class == text || x.class == fixedBytes
 	case *object:
-		if _, isArray := btf.UnderlyingType(x.typ).(*btf.Array); isArray {
-			src, size := regionOf(t, x, "str")
-			if size > 0 && size <= limit {
-				return t.memory.readString(src, size, false)
-			}
-			return t.memory.readString(src, limit, true)
+		if _, ok = btf.UnderlyingType(x.typ).(*btf.Array); ok {
+			src, size = regionOf(t, x, "str")
 		}
-	default:
-		if address, ok := t.ints.asScalar(x); ok && !address.boolean && (address.huge() || in.args[1] != nil) {
-			return t.memory.readString(place{base: address}, limit, true)
-		}
+		return src, size, ok
 	}
-	if in.args[1] != nil {
-		t.refuse("str(x, n) reads a C string from a pointer, and this is %s", in.args[0].describe())
+	address, ok := t.ints.asScalar(v)
+	return place{base: address}, 0, ok && !address.boolean && (address.huge() || anyInt)
+}
+
+// stringExtentOp is the length given to str, kept within a tracepoint's field if there is one.
+type stringExtentOp struct{ Length, Field *scalar }
+
+func (op *stringExtentOp) evaluate(g *generator) ir.Operand {
+	length := g.number(op.Length)
+	if op.Length.signed {
+		g.expect(length, asm.JSGE, ir.Imm(0), "str was given a negative length, and read nothing")
+		length = g.orZero(length)
 	}
-	return later(t, in.written, callOf(starlark.Universe["str"]))
+	if op.Field != nil {
+		length = g.pick(length, asm.JLE, op.Field.operand, length, op.Field.operand)
+	}
+	return length
 }
 
 func builtinBytes(t *typer, in invocation) value {

@@ -12,7 +12,6 @@ var valueBuiltins = []builtin{
 	{signature: "struct(**members)", pure: true, code: builtinStruct},
 	{signature: "hasattr(x, name)", pure: true, code: builtinHasattr},
 	{signature: "getattr(x, name, default=None)", pure: true, code: builtinGetattr},
-	{signature: "string.startswith(*args)", pure: true, code: stringStartsWith},
 	{signature: "dict.get(key, default)", pure: true, code: dictGet},
 }
 
@@ -32,6 +31,9 @@ func builtinInt(t *typer, in invocation) value {
 
 func builtinLen(t *typer, in invocation) value {
 	v := in.args[0]
+	if view, ok := viewOf(v); ok {
+		return view.length(t)
+	}
 	switch x := v.(type) {
 	case *blob:
 		return t.blobs.lengthOf(x)
@@ -66,9 +68,4 @@ func builtinGetattr(t *typer, in invocation) value {
 
 func dictGet(t *typer, in invocation) value {
 	return t.comparer.searchDict(in.receiver.(*starlark.Dict), in.args[0], func([]value) value { return in.args[1] })
-}
-
-// stringStartsWith is the method of a constant string. A run-time string has its own.
-func stringStartsWith(t *typer, in invocation) value {
-	return startsWith(t, t.blobs.asBlob(&constant{in.receiver}), in.written)
 }

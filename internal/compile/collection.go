@@ -24,6 +24,9 @@ func (c *constant) index(t *typer, key value) value {
 	if allConstant(key) {
 		return t.constants.interpret("a[b]", c, key)
 	}
+	if _, isString := c.Value.(starlark.String); isString {
+		return t.blobs.asBlob(c).index(t, key)
+	}
 	dict, ok := c.Value.(*starlark.Dict)
 	if !ok || dict.Len() == 0 {
 		return t.comparer.itemAt(t.constants.elements(c), key)

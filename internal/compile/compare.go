@@ -2,9 +2,11 @@ package compile
 
 import (
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
+	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
@@ -14,6 +16,7 @@ type comparer struct {
 	constants *constants
 	ints      *ints
 	blobs     *blobs
+	memory    *memory
 	unifier   *unifier
 }
 
@@ -129,21 +132,71 @@ func (c *comparer) equal(x, y value, yes, no *joinBlock) {
 		}
 		return
 	}
-	if differences, ok := c.blobs.blobDifferences(x, y); ok {
+	first, second := c.contents(x), c.contents(y)
+	if differences, ok := c.blobs.blobDifferences(first, second); ok {
 		c.split(is(differences, asm.JEq, 0), yes, no)
 		return
 	}
-	left, isTuple := c.constants.asTuple(x)
-	right, bothTuples := c.constants.asTuple(y)
-	if !isTuple || !bothTuples || len(left.items) != len(right.items) || left.names != nil || right.names != nil {
+	left, alike := c.constants.asTuple(first)
+	var right []value
+	if alike {
+		right, alike = c.constants.itemsLike(left, second)
+	}
+	if !alike {
 		c.refuse("%s is never equal to %s; %s", x.describe(), y.describe(), equalityAdvice(x, y))
 	}
 	for i := range left.items {
 		var next joinBlock
-		c.equal(left.items[i], right.items[i], &next, no)
+		c.equal(left.items[i], right[i], &next, no)
 		c.enter(&next)
 	}
 	c.jump(yes, nil)
+}
+
+// contents reads a struct or an array as the script sees it, so that padding and
+// what follows a NUL do not count. It leaves any other value as it is.
+func (c *comparer) contents(v value) value {
+	o, ok := v.(*object)
+	if !ok {
+		return v
+	}
+	array, isArray := btf.UnderlyingType(o.typ).(*btf.Array)
+	members, err := btfbuilder.Members(o.typ)
+	if !isArray && err != nil {
+		return v
+	}
+	if isArray && (array.Nelems == 0 || o.extent != nil) {
+		c.refuse("the length of %s is not known; compare its elements, or read it with str() or bytes()", o.describe())
+	}
+	if shape, ok := blobShapeOf(o.typ); ok && shape.class == text {
+		return c.memory.readString(o.place, shape.length, false)
+	} else if ok && shape.class == fixedBytes {
+		b := newBlob(shape)
+		c.emit(&readBytesOp{Into: b, From: o.place})
+		return b
+	}
+	if !o.local { // one read, in place of one for each part
+		own := c.memory.newObject(o.typ)
+		c.memory.copyObject(own.place, o)
+		o = own
+	}
+	parts := new(tuple)
+	add := func(part *object) {
+		c.spend(1)
+		if c.sizeof(part.typ) == 0 {
+			parts.items = append(parts.items, none)
+		} else {
+			parts.items = append(parts.items, c.memory.load(part, false))
+		}
+	}
+	for _, member := range members {
+		parts.names = append(parts.names, member.Name)
+		add(o.at(member))
+	}
+	for i := int64(0); isArray && i < int64(array.Nelems); i++ {
+		add(o.part(c.memory, literal(i)))
+	}
+	return parts
 }
 
 func equalityAdvice(x, y value) string {

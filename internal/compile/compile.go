@@ -14,6 +14,8 @@
 package compile
 
 import (
+	"time"
+
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/resolve"
 	"go.starlark.net/starlark"
@@ -40,6 +42,8 @@ type Script interface {
 	Printer(record btf.Type, print Print) (id int64, out Stream, err error)
 	// CgroupVersion is 1 or 2, for the hierarchy whose ids the script knows cgroups by.
 	CgroupVersion() (int, error)
+	// WallTime is the time of day at which nsecs() gave a value.
+	WallTime(nsecs uint64) time.Time
 	// Pointees remembers, for the whole session, what the forward declarations
 	// in the types of maps stand for.
 	Pointees() Pointees
@@ -66,6 +70,8 @@ type Kernel interface {
 	// Calls keeps a record for each call under way. Unpaired is one word, which counts the returns that found none.
 	Calls(keySize, size int) assemble.Map
 	Unpaired() assemble.Map
+	// Exits is one word, which counts the calls of exit.
+	Exits() assemble.Map
 	// WideResult is two words, for a result beyond the 32 bits that the kernel hands back.
 	WideResult() assemble.Map
 }

@@ -103,7 +103,7 @@ func (cs *constants) elements(v value) []value {
 	}
 	iterable, ok := constantOf[starlark.Iterable](v)
 	if !ok {
-		cs.refuse("a probe cannot iterate over %s here; it can loop over range() and over constants", v.describe())
+		cs.refuse("a probe cannot iterate over %s here; a for statement can loop over range(), a hash and constants", v.describe())
 	}
 	var items []value
 	for item := range starlark.Elements(iterable) {

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"go.starlark.net/resolve"
+	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 )
 
@@ -101,17 +102,36 @@ func (w *walker) binaryExpression(e *syntax.BinaryExpr) value {
 }
 
 func (w *walker) slice(e *syntax.SliceExpr) value {
+	before := len(*w.steps)
 	operands := []value{w.eval(e.X), none, none, none}
+	var read *readStringOp // of a string that nothing else can use
+	if n := len(*w.steps); n > before {
+		read, _ = (*w.steps)[n-1].op.(*readStringOp)
+	}
 	for i, bound := range []syntax.Expr{e.Lo, e.Hi, e.Step} {
 		if bound != nil {
 			operands[i+1] = w.eval(bound)
 		}
 	}
 	w.moveTo(e.Lbrack)
-	if !allConstant(operands...) {
-		w.refuse("a probe can slice only constants; str(pointer, n) and bytes(pointer, n) read less, and the script can slice the result")
+	x, low, high, step := operands[0], operands[1], operands[2], operands[3]
+	if allConstant(operands...) {
+		return w.constants.interpret("a[b:c:d]", operands...)
 	}
-	return w.constants.interpret("a[b:c:d]", operands...)
+	if items, ok := x.(*tuple); ok && items.names == nil && allConstant(low, high, step) {
+		var kept []value
+		for _, i := range w.constants.elements(w.constants.interpret("range(a)[b:c:d]", &constant{starlark.MakeInt(len(items.items))}, low, high, step)) {
+			kept = append(kept, items.index(w.typer, i))
+		}
+		return w.constants.sequence(kept, false)
+	}
+	if shape, ok := shapeOfBlob(x); !ok || shape.class != text {
+		w.refuse("a probe can slice a string, or a tuple with constant bounds, but not %s in this way", x.describe())
+	}
+	if read != nil && x == read.Into && omitted(step) && endsWithin(w.typer, low, high, read.Into.length) {
+		read.MayBeLonger = false
+	}
+	return sliceString(w.typer, w.blobs.asBlob(x), low, high, step)
 }
 
 // condition goes to yes or to no. A join block that nothing jumps to is never

@@ -85,6 +85,9 @@ func (types *inference) define() {
 		types.at = s.at
 		switch owner := s.owner.(type) {
 		case Map:
+			if unwritten.marks(s.key) {
+				types.refuse("nothing has given this map's keys a type; give it key= and value=, or first attach the probe that writes it")
+			}
 			// With no key, only an earlier run of typing reached the map.
 			if s.key != nil || owner.Key() != nil {
 				types.check(owner.Define(final(s.key), final(s.value)))

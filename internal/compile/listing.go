@@ -60,6 +60,9 @@ func (l *lister) step(op operation, indent string) {
 	case *loopOp:
 		fmt.Fprintf(l, "%sloop %s below %s\n", indent, l.result(op.Index), l.operand(op.Count))
 		l.steps(op.Body, indent+"    ")
+	case *forEachOp:
+		fmt.Fprintf(l, "%sloop %s, %s over %s\n", indent, l.result(op.Key), l.result(op.Value), l.operand(op.Map))
+		l.steps(op.Body, indent+"    ")
 	default:
 		fmt.Fprintf(l, "%s%s\n", indent, l.fields(op))
 	}

@@ -39,7 +39,11 @@ func (w *walker) forLoop(s *syntax.ForStmt) {
 		sequence = w.constantSpan(r)
 	}
 	if r, ok := sequence.(*span); ok {
-		w.kernelLoop(s, r)
+		w.rangeLoop(s, r)
+		return
+	}
+	if view, ok := viewOf(sequence); ok {
+		w.mapLoop(s, view)
 		return
 	}
 	items := w.constants.elements(sequence)
@@ -75,6 +79,7 @@ type carried struct {
 	assigned syntax.Position // last, in the loop
 	initial  value
 	storage  value
+	grown    bool  // its storage has been widened
 	problem  error // why it cannot be read from one iteration to the next
 }
 
@@ -84,16 +89,32 @@ type unreadable struct{ problem error }
 func (u *unreadable) describe() string     { return "a variable" }
 func (u *unreadable) resolve(*typer) value { panic(refusal{u.problem}) }
 
+func (w *walker) rangeLoop(s *syntax.ForStmt, r *span) {
+	index := &scalar{scalarType: natural}
+	w.kernelLoop(s, func() value { return w.compute(r.item, &rangeItemOp{Start: r.start, Index: index, Step: r.step}) },
+		func(body []step) operation { return &loopOp{Index: index, Count: r.count, Body: body} })
+}
+
+func (w *walker) mapLoop(s *syntax.ForStmt, view *mapView) {
+	key, content := view.entry(w.typer)
+	outer := w.iterated
+	defer func() { w.iterated = outer }()
+	w.iterated = append(outer, view.owner.Map)
+	w.kernelLoop(s, func() value { return view.item(w.typer, key, content) },
+		func(body []step) operation {
+			return &forEachOp{Map: view.owner, Key: key.base, Value: content.base, Body: body}
+		})
+}
+
 // kernelLoop types a loop's body again until its variables' types hold for
 // every iteration.
-func (w *walker) kernelLoop(s *syntax.ForStmt, r *span) {
+func (w *walker) kernelLoop(s *syntax.ForStmt, item func() value, loop func(body []step) operation) {
 	w.loop.depth++
 	if w.loop.depth > maxLoopDepth {
 		w.refuse("loops with run-time bounds nest at most %d deep", maxLoopDepth)
 	}
 	changed := w.carriedBy(s)
 	before, returns := w.variables, len(w.frame.done.edges)
-	index := &scalar{scalarType: natural}
 	var body []step
 	for settled := false; !settled; {
 		body, w.loop.done.edges, w.frame.done.edges = nil, nil, w.frame.done.edges[:returns]
@@ -101,7 +122,7 @@ func (w *walker) kernelLoop(s *syntax.ForStmt, r *span) {
 		w.moveTo(s.For)
 		w.collect(&body, func() {
 			w.readCarried(changed)
-			w.iteration(s, w.compute(r.item, &rangeItemOp{Start: r.start, Index: index, Step: r.step}))
+			w.iteration(s, item())
 			settled = w.writeCarried(changed)
 		})
 	}
@@ -111,7 +132,7 @@ func (w *walker) kernelLoop(s *syntax.ForStmt, r *span) {
 			w.unifier.assign(c.storage, c.initial)
 		}
 	}
-	w.emit(&loopOp{Index: index, Count: r.count, Body: body})
+	w.emit(loop(body))
 	w.variables = before
 	w.readCarried(changed)
 	w.fallInto(&w.loop.done, nil)
@@ -211,7 +232,10 @@ func (w *walker) writeCarried(changed []*carried) (settled bool) {
 		if c.problem == nil && sameStorage(c.storage, wider) {
 			w.unifier.assign(c.storage, next)
 		} else {
-			c.storage, settled = wider, false
+			if c.grown {
+				wider = lengthen(c.storage, wider)
+			}
+			c.storage, c.grown, settled = wider, true, false
 		}
 	}
 	return settled

@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
@@ -76,6 +78,9 @@ const misfitKey = "an update was dropped because its key does not fit the type o
 
 // withKey runs write on the encoded key, and counts a key that does not fit.
 func (m *mapValue) withKey(t *typer, key value, write func(encodedKey ir.Operand)) {
+	if slices.Contains(t.iterated, m.Map) { // the kernel would reuse entries under the loop, which might then never end
+		t.refuse("a loop over a map may pop its keys, but cannot write to it; write to another map")
+	}
 	var misfit, done joinBlock
 	write(m.key(t, key, &misfit))
 	t.jump(&done, nil)
@@ -189,8 +194,15 @@ func zeroLike(t *typer, v value, typ btf.Type) value {
 func (m *mapValue) index(t *typer, key value) value { return &entry{owner: m, key: key} }
 
 func (m *mapValue) attribute(t *typer, name string) value {
-	if name != "get" && name != "pop" {
-		return t.noAttribute("a map", name, "get", "pop")
+	switch name {
+	case "get", "pop":
+	case "keys", "values", "items":
+		return method(func(t *typer, args arguments) value {
+			unpack(t, name, args)
+			return &mapView{m, name}
+		})
+	default:
+		return t.noAttribute("a map", name, "get", "pop", "keys", "values", "items")
 	}
 	return method(func(t *typer, args arguments) value {
 		got := unpack(t, name, args, "key", "default?")

@@ -24,6 +24,13 @@ var printBuiltins = []builtin{
 	{signature: "sprintf(*args)", pure: true, code: formatInScript},
 	{signature: "string.format(*args)", pure: true, code: formatInScript},
 	{signature: "kernel.symbol(*args)", code: formatInScript},
+	{signature: "names.ip(*args)", pure: true, code: formatInScript},
+	{signature: "names.capability(number)", pure: true, code: nameInScript},
+	{signature: "names.errno(number)", pure: true, code: nameInScript},
+	{signature: "names.signal(number)", pure: true, code: nameInScript},
+	{signature: "names.syscall(number)", pure: true, code: nameInScript},
+	{signature: "names.syscall32(number)", pure: true, code: nameInScript},
+	{signature: "time.now()", code: wallTime},
 }
 
 // formatted is a call that the script makes later, on values that the probe
@@ -46,8 +53,15 @@ func isText(v value) bool {
 // later defers a call, after trying it on zeros to find mistakes now.
 func later(t *typer, args arguments, apply scriptCall) *formatted {
 	f := &formatted{arguments{slices.Clone(args.positional), args.names, slices.Clone(args.keywords)}, apply}
-	readCharPointers(t, f, f.args.positional)
-	readCharPointers(t, f, f.args.keywords)
+	spellContext := func(item *value) {
+		if c, ok := (*item).(*context); ok {
+			*item = wholeContext(t, c)
+		}
+	}
+	for _, spell := range []func(*value){spellContext, func(item *value) { spellPointer(t, f, item) }} {
+		eachItem(f.args.positional, spell)
+		eachItem(f.args.keywords, spell)
+	}
 	if samples, lifelike := samplesOf(t, f); lifelike {
 		t.constants.constantResult(rebuild(t.script.Thread(), f, &samples))
 	}
@@ -71,29 +85,46 @@ func samplesOf(t *typer, f *formatted) (samples starlark.Tuple, lifelike bool) {
 	return samples, lifelike
 }
 
-// readCharPointers replaces each char pointer among some of f's arguments with
-// its string, if f takes a string in that place. Trying the call tells %s from
-// %x in every style of format.
-func readCharPointers(t *typer, f *formatted, items []value) {
-	for i, item := range items {
-		switch item := item.(type) {
-		case *tuple:
-			own := &tuple{slices.Clone(item.items), item.names}
+// eachItem lets replace change some values, and the items of copies of the tuples among them.
+func eachItem(items []value, replace func(*value)) {
+	for i := range items {
+		if inner, ok := items[i].(*tuple); ok {
+			own := &tuple{slices.Clone(inner.items), inner.names}
 			items[i] = own
-			readCharPointers(t, f, own.items)
-		case *scalar:
-			if char, size, _ := scalarTypeOf(item.pointee); size != 1 || char.boolean {
-				continue
-			}
-			items[i] = &constant{starlark.String("")}
-			samples, _ := samplesOf(t, f)
-			if _, err := rebuild(t.script.Thread(), f, &samples); err != nil {
-				items[i] = item
-			} else {
-				items[i] = t.memory.readString(place{base: item}, defaultString, true)
-			}
+			eachItem(own.items, replace)
+		} else {
+			replace(&items[i])
 		}
 	}
+}
+
+// spellPointer replaces a pointer among f's arguments with its string if it leads to
+// chars, or else its address in hex, unless f wants a number in that place.
+// Trying the call tells %s from %x in every style of format.
+func spellPointer(t *typer, f *formatted, item *value) {
+	pointer, ok := (*item).(*scalar)
+	if !ok || pointer.pointee == nil {
+		return
+	}
+	char, size, _ := scalarTypeOf(pointer.pointee)
+	isString := size == 1 && !char.boolean
+	if *item = inHex(pointer); isString {
+		*item = &constant{starlark.String("")}
+	}
+	samples, _ := samplesOf(t, f)
+	if _, err := rebuild(t.script.Thread(), f, &samples); err != nil {
+		*item = pointer
+	} else if isString {
+		*item = t.memory.readString(place{base: pointer}, defaultString, true)
+	}
+}
+
+// asPrinted is v, or the call that the script prints it by.
+func asPrinted(v value) value {
+	if s, ok := v.(*blob); ok && s.printed != nil {
+		return s.printed
+	}
+	return v
 }
 
 func formatInScript(t *typer, in invocation) value { return later(t, in.written, callOf(in.callee)) }
@@ -107,7 +138,8 @@ func callOf(fn starlark.Value) scriptCall {
 // runtimeParts lists, in order, the values in v that the probe must send.
 func runtimeParts(t *typer, v value) (parts []value) {
 	var inner []value
-	switch v := v.(type) {
+	t.spend(1)
+	switch v := asPrinted(v).(type) {
 	case *constant:
 	case *formatted:
 		inner = v.args.all()
@@ -127,7 +159,7 @@ func runtimeParts(t *typer, v value) (parts []value) {
 // rebuild makes v in the script, taking its run-time parts from the front of sent.
 func rebuild(thread *starlark.Thread, v value, sent *starlark.Tuple) (starlark.Value, error) {
 	var call formatted
-	switch v := v.(type) {
+	switch v := asPrinted(v).(type) {
 	case *constant:
 		return v.Value, nil
 	case *formatted:

@@ -53,7 +53,7 @@ func (op *readStringOp) generate(g *generator) {
 			rest.offset += int64(limit)
 			g.probeRead(byteReaders, next, ir.Imm(1), rest)
 			g.expect(g.Load(next, 1), asm.JEq, ir.Imm(0),
-				fmt.Sprintf("a string was truncated to %d bytes; str(pointer, n) reads up to %d", limit, maxString))
+				fmt.Sprintf("a string was truncated to %d bytes; str(pointer, limit = n) reads up to %d", limit, maxString))
 			g.Place(&whole)
 		})
 	}

@@ -3,6 +3,7 @@ package compile
 import (
 	"slices"
 
+	"github.com/cilium/ebpf/asm"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
@@ -30,6 +31,7 @@ type typer struct {
 	unifier   *unifier
 	comparer  *comparer
 	call      callRecord
+	iterated  []Map // by the loops around the present statement
 }
 
 // newTyper starts a run. Only the inferred types last from the run before.
@@ -43,7 +45,7 @@ func newTyper(env environment, types *inference) *typer {
 	t.blobs = &blobs{b}
 	t.memory = &memory{b, t.ints}
 	t.unifier = &unifier{b, t.constants, t.ints, t.blobs, t.memory, map[value]bool{}}
-	t.comparer = &comparer{b, t.constants, t.ints, t.blobs, t.unifier}
+	t.comparer = &comparer{b, t.constants, t.ints, t.blobs, t.memory, t.unifier}
 	return t
 }
 
@@ -121,9 +123,7 @@ func (t *typer) binary(op syntax.Token, x, y value) value {
 		return t.constants.constantResult(bounded.Binary(op, x.(*constant).Value, y.(*constant).Value))
 	}
 	if isText(x) && (op == syntax.PERCENT || op == syntax.PLUS && isText(y)) {
-		return later(t, arguments{positional: []value{x, y}}, func(_ *starlark.Thread, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
-			return bounded.Binary(op, args[0], args[1])
-		})
+		return t.stringOperation(op, x, y)
 	}
 	if left, ok := t.constants.asTuple(x); ok && left.names == nil && op == syntax.PLUS {
 		if right, ok := t.constants.asTuple(y); ok && right.names == nil {
@@ -135,6 +135,20 @@ func (t *typer) binary(op syntax.Token, x, y value) value {
 	}
 	what := "an operand of " + op.String()
 	return t.ints.arithmetic(op, t.ints.integer(x, what), t.ints.integer(y, what))
+}
+
+// stringOperation is % or +. Only a sum of plain strings can be used for more than printing.
+func (t *typer) stringOperation(op syntax.Token, x, y value) value {
+	inScript := applying(func(_ *starlark.Thread, args starlark.Tuple) (starlark.Value, error) {
+		return bounded.Binary(op, args[0], args[1])
+	}, x, y)
+	if op == syntax.PLUS {
+		if sum, ok := concatenate(t, x, y); ok {
+			sum.printed = inScript
+			return sum
+		}
+	}
+	return later(t, inScript.args, inScript.apply)
 }
 
 func (t *typer) compare(op syntax.Token, x, y value, yes, no *joinBlock) {
@@ -162,7 +176,8 @@ func (t *typer) contains(container, item value, yes, no *joinBlock) {
 		return
 	}
 	if shape, ok := shapeOfBlob(container); ok && shape.class == text {
-		t.refuse("a probe cannot search inside a string; use == or .startswith(), or emit it and search in the script")
+		t.split(is(find(t, "find", t.blobs.asBlob(container), arguments{positional: []value{item}}), asm.JSGE, 0), yes, no)
+		return
 	}
 	if r, ok := constantOf[starlark.Indexable](container); ok && r.Type() == "range" && r.Len() > 1 {
 		t.comparer.inRange(t.ints.integer(item, "what is looked for in a range"), r, yes, no)

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
@@ -191,6 +192,22 @@ func widen(storage value) value {
 	case *tuple:
 		for _, item := range v.items {
 			widen(item)
+		}
+	}
+	return storage
+}
+
+// lengthen rounds up the strings that are longer in storage than in before. One
+// that a loop appends to would otherwise gain a few bytes each time that the body is typed.
+func lengthen(before, storage value) value {
+	switch v := storage.(type) {
+	case *blob:
+		if v.class == text && v.length > before.(*blob).length && v.length < maxString {
+			return newBlob(blobShape{text, 1 << bits.Len(uint(v.length-1))})
+		}
+	case *tuple:
+		for i, item := range v.items {
+			v.items[i] = lengthen(before.(*tuple).items[i], item)
 		}
 	}
 	return storage

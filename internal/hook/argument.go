@@ -20,6 +20,9 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 	if name == ReturnSizeArgument && c.Inside {
 		return Argument{}, fmt.Errorf("%s is inside a function's code, with no return of its own; a call is known at its entry and its return", h)
 	}
+	if name == AllArguments {
+		return Argument{Name: name, Items: c.Fields()}, nil
+	}
 	implicit := c.Implicit[name]
 	if isIdentifier := !strings.Contains(name, " "); !isIdentifier && implicit != nil {
 		return implicit(), nil
@@ -61,4 +64,22 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 		advice = "; it has " + strings.Join(names[:len(c.Named)], ", ")
 	}
 	return Argument{}, fmt.Errorf("%s has no ctx.%s%s", h, name, advice)
+}
+
+// Fields lists what a probe can read by name, or else the raw arguments, and then the result.
+func (c Context) Fields() []Argument {
+	if c.Typed != nil {
+		c = c.Typed()
+	}
+	unavailable := func(a Argument) bool { return a.Unavailable != "" || a.Name == "" }
+	fields := slices.DeleteFunc(slices.Clone(c.Named), unavailable)
+	if len(fields) == 0 {
+		fields = slices.Clone(c.Raw)
+	}
+	if c.Return != nil {
+		result := *c.Return
+		result.Name = "ret"
+		fields = append(slices.DeleteFunc(fields, func(a Argument) bool { return a.Name == result.Name }), result)
+	}
+	return slices.DeleteFunc(fields, unavailable)
 }

@@ -59,6 +59,9 @@ func BareContext(arch Arch, kind Kind) Context {
 // GoroutineArgument is the name by which the compiler asks for Context.Goroutine. No parameter can have it.
 const GoroutineArgument = "the goroutine"
 
+// AllArguments is the name by which the compiler asks for Context.Fields, as the Items of one argument.
+const AllArguments = "all the arguments"
+
 // Argument is one value that a hook offers.
 type Argument struct {
 	Name  string

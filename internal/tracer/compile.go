@@ -164,5 +164,5 @@ func (t *ProbeTarget) suits(h hook.Hook) bool {
 
 func sameArgument(a, b hook.Argument) bool {
 	sameType := a.Type == b.Type || typegraph.Equal(a.Type, b.Type)
-	return sameType && a.Unavailable == b.Unavailable && reflect.DeepEqual(a.Place, b.Place) && slices.EqualFunc(a.Items, b.Items, sameArgument)
+	return sameType && a.Name == b.Name && a.Unavailable == b.Unavailable && reflect.DeepEqual(a.Place, b.Place) && slices.EqualFunc(a.Items, b.Items, sameArgument)
 }

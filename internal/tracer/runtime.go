@@ -30,6 +30,8 @@ type CompiledRuntime struct {
 	counters        *privateMap
 	wideResult      *privateMap
 	unpaired        *privateMap
+	exits           *privateMap
+	exitsHeeded     uint64
 	entry           *assemble.Func // see compile.Probe
 	maps            []*bpfmap.Map
 	programs        int

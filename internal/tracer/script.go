@@ -2,6 +2,7 @@ package tracer
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -14,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/aggmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -40,6 +42,11 @@ func (s probeScript) Tree(fn *starlark.Function) (*resolve.Function, bool) {
 
 func (s probeScript) Predeclared(fn *starlark.Function, name string) (starlark.Value, bool) {
 	return s.call.Predeclared(fn, name)
+}
+
+func (s probeScript) WallTime(nsecs uint64) time.Time {
+	age := time.Duration(uint64(images.Now()) - nsecs)
+	return time.Now().Add(-age).Round(0)
 }
 
 func (s probeScript) Pointees() compile.Pointees {

@@ -47,6 +47,11 @@ func declareMethods() {
 	method("per_cpu(key=None)", "The value of `key` on each possible CPU, indexed by CPU id.", "print(a.per_cpu(1))", (*Aggregation).perCPU)
 	method("drain()", "Empties the aggregation and returns a dict of what it held. Each update is in exactly one drain. "+
 		"If a probe adds without a key, the dict always has the key None.", "print(a.drain(), a.drain())", (*Aggregation).drain)
+	method("clear()", "Empties the aggregation, as `drain` does, and returns nothing. Updates since the last read go unseen, so use `drain` to report by interval.",
+		"a.clear()\nprint(len(a))", func(a *Aggregation, call *api.Call) (starlark.Value, error) {
+			_, err := a.drain(call)
+			return nil, err
+		})
 	method("add(n=1)", "In a probe, adds an amount to a counter, or a sample to statistics or a histogram.", "print(a.total())",
 		func(*Aggregation, *api.Call) (starlark.Value, error) { return nil, api.ErrOnlyInProbes })
 	method("close()", "Releases the aggregation now.", "a.close()", func(a *Aggregation, call *api.Call) (starlark.Value, error) {

@@ -78,6 +78,13 @@ func Declare(globals *api.Module) {
 		return HookNames(hooks), nil
 	})
 	Module.Func(api.Doc{
+		Signature: "fields(hook)",
+		Pure:      true,
+		Text: "What a probe on one hook can read from `ctx`, as a dict from each name to its type, in order. " +
+			"A hook without names gives its raw arguments. The several results of a Go function are a tuple of types.",
+		Example: "for name, type in kernel.fields(\"tracepoint:sched:sched_switch\").items():\n    print(name, type.size)",
+	}, hookFields)
+	Module.Func(api.Doc{
 		Signature: "symbol(address)",
 		Text:      "The name of the kernel function or variable that an address is in, or None.",
 		Example:   "print(kernel.symbol(0xffffffff81000000))",

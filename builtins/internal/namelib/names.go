@@ -19,7 +19,7 @@ func Declare(globals *api.Module) {
 	module := globals.Module(api.Doc{
 		Signature: "names",
 		Text: "Names for the kernel's numbers. Call a table in the script for a name, or None if the number has none. " +
-			"Its attributes are the numbers, and are constants in a probe.",
+			"Its attributes are the numbers, and are constants in a probe. A probe can also print a call, which gives the digits of a number that has no name.",
 		Example: "print(names.errno(-2), names.errno.ENOENT, names.syscall.openat)",
 	})
 	table := func(t *nameTable, text, example string) {

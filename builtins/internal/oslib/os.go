@@ -23,8 +23,9 @@ import (
 func Declare(globals *api.Module) {
 	globals.Func(api.Doc{
 		Signature: "exit(status=0)",
-		Text:      "Ends the script with a status from 0 to 255, after releasing what it made.",
-		Example:   "if not argv[1:]:\n    print(\"nothing to do\")\n    exit()",
+		Text: "Ends the script with a status from 0 to 255, after releasing what it made. " +
+			"In a probe it takes no status: it ends that run, and the script's `wait` or `every` as Ctrl-C does.",
+		Example: "if not argv[1:]:\n    print(\"nothing to do\")\n    exit()",
 	}, func(call *api.Call) (starlark.Value, error) {
 		status := 0
 		if err := call.Unpack(&status); err != nil {
@@ -75,6 +76,7 @@ func Declare(globals *api.Module) {
 			"A device, a pipe or a file in `/proc` or `/sys` is written in place, and `/dev/stdout` stays in order with `print`.",
 		Example: `os.write_file("counts.json", json.encode({"reads": 3}))`,
 	}, writeFile)
+	declareFolders(module)
 }
 
 func readFile(call *api.Call) (starlark.Value, error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.starlark.net/starlark"
@@ -35,21 +36,22 @@ var childClass = api.NewClass[*Child](api.Doc{
 func Declare(globals *api.Module) {
 	globals.AddClasses(childClass.Kind)
 	globals.Func(api.Doc{
-		Signature: "spawn(argv, cgroup=None, cpu=None, env=None, capture=False)",
+		Signature: "spawn(argv, cgroup=None, cpu=None, env=None, capture=False, cwd=None, stdin=None)",
 		Text: "Makes a child and holds it before its program's first instruction, so that a probe attached with `pid=child.pid` " +
 			"sees all that the program does and nothing else. `argv` is a list of strings and never goes through a shell. " +
 			"`cgroup` and `cpu` (an id or a list of ids) apply before the program runs. `env` is a dict of changes to bpfsh's " +
-			"environment, where None removes a variable. `capture=True` keeps the output in `.stdout` and `.stderr` and gives the child no input.",
+			"environment, where None removes a variable. `capture=True` keeps the output in `.stdout` and `.stderr` and gives the child no input. " +
+			"`stdin` is a string or bytes for it to read. `cwd` is its working directory, where a relative `argv[0]` with a slash starts too.",
 		Example: "child = spawn([\"echo\", \"hello\"], capture = True)\n# Attach probes with pid = child.pid here.\nchild.wait()\nprint(child.stdout)",
 	}, func(call *api.Call) (starlark.Value, error) {
 		var args childArgs
-		if err := call.Unpack(&args.argv, &args.cgroup, &args.cpu, &args.env, &args.capture); err != nil {
+		if err := call.Unpack(&args.argv, &args.cgroup, &args.cpu, &args.env, &args.capture, &args.cwd, &args.stdin); err != nil {
 			return nil, err
 		}
 		return args.spawn(call, true)
 	})
 	globals.Func(api.Doc{
-		Signature: "run(argv, cgroup=None, cpu=None, env=None, capture=False, check=True)",
+		Signature: "run(argv, cgroup=None, cpu=None, env=None, capture=False, check=True, cwd=None, stdin=None)",
 		Text: "Runs a command as `spawn` does, delivers events until it ends, and returns the child. " +
 			"A status other than 0 is an error unless `check=False`.",
 		Example: "print(run([\"uname\", \"-r\"], capture = True).stdout)\nprint(run([\"false\"], check = False).status)",
@@ -97,12 +99,17 @@ func Declare(globals *api.Module) {
 		return c, c.wait(call, check)
 	})
 	childClass.Method(api.Doc{
-		Signature: "kill()",
-		Text:      "Ends the child and its descendants with SIGKILL, and waits until they have gone.",
-		Example:   "child = spawn([\"sleep\", \"60\"]).start()\nchild.kill()\nprint(child.status, child.signal)",
+		Signature: `kill(signal="SIGKILL")`,
+		Text: "Ends the child and its descendants with SIGKILL, and waits until they have gone. Any other signal, given by name or number, " +
+			"goes to the child alone, and is not waited for; a held child gets it once it is started. A child that has ended gets none.",
+		Example: "child = spawn([\"sleep\", \"60\"]).start()\nchild.kill(\"SIGTERM\")\nprint(child.wait(check = False).signal)",
 	}, func(c *Child, call *api.Call) (starlark.Value, error) {
-		if err := call.Unpack(); err != nil {
+		signal := signalArg(syscall.SIGKILL)
+		if err := call.Unpack(&signal); err != nil {
 			return nil, err
+		}
+		if syscall.Signal(signal) != syscall.SIGKILL {
+			return nil, c.Process.Signal(syscall.Signal(signal))
 		}
 		return nil, c.Process.Kill()
 	})
@@ -111,7 +118,7 @@ func Declare(globals *api.Module) {
 func runChild(call *api.Call) (starlark.Value, error) {
 	var args childArgs
 	check := true
-	if err := call.Unpack(&args.argv, &args.cgroup, &args.cpu, &args.env, &args.capture, &check); err != nil {
+	if err := call.Unpack(&args.argv, &args.cgroup, &args.cpu, &args.env, &args.capture, &check, &args.cwd, &args.stdin); err != nil {
 		return nil, err
 	}
 	child, err := args.spawn(call, false)
@@ -197,6 +204,8 @@ type childArgs struct {
 	cpu     unpack.CPUs
 	env     environmentArg
 	capture bool
+	cwd     string
+	stdin   inputArg
 }
 
 func (a *childArgs) spawn(call *api.Call, hold bool) (*Child, error) {
@@ -204,7 +213,7 @@ func (a *childArgs) spawn(call *api.Call, hold bool) (*Child, error) {
 	child.Object = childClass.Of(child)
 	options := process.Options{
 		Argv: a.argv, Env: a.env, Hold: hold || a.cpu != nil || a.cgroup.Cgroup != nil,
-		Stdin: call.Stdin,
+		Stdin: call.Stdin, Dir: a.cwd,
 	}
 	options.Stdout, options.Stderr = call.ChildOutput()
 	if a.env == nil {
@@ -218,8 +227,14 @@ func (a *childArgs) spawn(call *api.Call, hold bool) (*Child, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a.stdin.data != nil {
+		if options.Stdin, err = a.stdin.open(); err != nil {
+			return nil, err
+		}
+		defer options.Stdin.Close()
+	}
 	if !options.Hold {
-		stacks.Expect(call.Context(), call.State, a.argv[0])
+		stacks.Expect(call.Context(), call.State, options.Command())
 	}
 	if child.Process, err = process.Spawn(options); err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func Declare(globals *api.Module) {
 	})
 	globals.Func(api.Doc{
 		Signature: "wait(seconds=None, until=None)",
-		Text: "Delivers events until Ctrl-C or SIGTERM, which ends only the wait, so that the script can print its results. " +
+		Text: "Delivers events until Ctrl-C, SIGTERM or a probe's `exit()`, which ends only the wait, so that the script can print its results. " +
 			"It also ends after `seconds`, or when `until` does, whatever its status: a child, or the pid of any process. A held child is started.",
 		Example: "wait(0.05)\nwait(until = spawn([\"true\"]))",
 	}, func(call *api.Call) (starlark.Value, error) {
@@ -58,7 +58,7 @@ func Declare(globals *api.Module) {
 	globals.Func(api.Doc{
 		Signature: "every(seconds, until=None, duration=None)",
 		Text: "For a `for` loop: delivers events, and gives a `tick` at each multiple of `seconds`, without drift. " +
-			"Ctrl-C, SIGTERM, the end of `until` (a child, which is started if held, or a pid) or the passing of `duration` seconds ends only the loop, " +
+			"Ctrl-C, SIGTERM, a probe's `exit()`, the end of `until` (a child, which is started if held, or a pid) or the passing of `duration` seconds ends only the loop, " +
 			"after one last tick for the unfinished interval. A body that overruns skips ticks, so divide by `tick.seconds` for a rate.",
 		Example: "for tick in every(0.05):\n    print(tick.count)\n    if tick.count == 3:\n        break",
 	}, func(call *api.Call) (starlark.Value, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
@@ -22,6 +23,7 @@ type Builder struct {
 	elements      map[Reg]interior
 	sources       map[Reg][]Source
 	isAside       bool
+	filling       *Buffer
 }
 
 // NewBuilder starts a program that is defined at the given place.
@@ -38,7 +40,7 @@ func (b *Builder) begin() *function {
 }
 
 func (b *Builder) add(in instruction) {
-	in.at, in.aside = b.At, b.isAside
+	in.at, in.aside, in.fills = b.At, b.isAside, b.filling
 	b.current.code = append(b.current.code, in)
 }
 
@@ -169,28 +171,54 @@ func (b *Builder) Unless(x Operand, cond asm.JumpOp, y Operand, code func()) {
 	b.Place(skip)
 }
 
+// Fill adds code that is kept only if later code uses the buffer.
+func (b *Builder) Fill(buffer *Buffer, code func()) {
+	b.filling = buffer
+	code()
+	b.filling = nil
+}
+
 // Return ends the program. Inside a loop, jump out of the loop first.
 func (b *Builder) Return(value Operand) { b.add(instruction{op: opReturn, args: []Operand{value}}) }
 
 // Loop runs body count times, which must be at most MaxLoop. The body may use
 // any register, and may jump to labels after the loop.
 func (b *Builder) Loop(count Operand, body func(index Operand)) {
+	b.callback(func() { body(b.define(instruction{op: opIndex})) }, func(inner *function) {
+		// Where Linux 6.12 can tell that the count is zero, it deletes the body as
+		// dead code, and then trips over the reference to it unless that is dead too.
+		b.Unless(count, asm.JEq, Imm(0), func() {
+			b.add(instruction{op: opLoop, body: inner, args: []Operand{count, b.Context()}})
+		})
+	})
+}
+
+// ForEach is Loop over the entries of a map, and gives how many it visited. A loop
+// inside the body cannot use the addresses that the body is given.
+func (b *Builder) ForEach(m assemble.Map, body func(key, value Operand)) (visited Operand) {
+	b.callback(func() {
+		body(b.define(instruction{op: opIndex, pointer: true}), b.define(instruction{op: opEntry, pointer: true}))
+	}, func(inner *function) {
+		inner.overMap = true
+		visited = b.define(instruction{op: opLoop, body: inner, args: []Operand{MapRef(m), b.Context()}})
+	})
+	return visited
+}
+
+// callback makes a function of body, has call add the code that runs it, and follows the jumps out of it.
+func (b *Builder) callback(body func(), call func(*function)) {
 	at, outer := b.At, b.current
 	leftBy := b.NewReg()
 	b.Set(leftBy, Imm(0))
 
 	inner := b.begin()
-	body(b.define(instruction{op: opIndex}))
+	body()
 	b.At = at
 	b.Return(Imm(0))
 	exits := b.redirectExits(inner, leftBy)
 
 	b.current = outer
-	// Where Linux 6.12 can tell that the count is zero, it deletes the body as
-	// dead code, and then trips over the reference to it unless that is dead too.
-	b.Unless(count, asm.JEq, Imm(0), func() {
-		b.add(instruction{op: opLoop, body: inner, args: []Operand{count, b.Context()}})
-	})
+	call(inner)
 	for i, exit := range exits {
 		b.Branch(leftBy, asm.JEq, Imm(int64(i+1)), exit)
 	}

@@ -62,7 +62,13 @@ func (e *emitter) place(label *Label) { e.add(assemble.Label(e.name(label), e.at
 
 func (e *emitter) function() *assemble.Func {
 	context := asm.R1
-	if e.isLoop {
+	switch {
+	case e.source.overMap:
+		context = asm.R5
+		e.op(asm.LoadMem(scratchRegister, asm.R4, 0, asm.DWord),
+			asm.LoadMem(context, asm.R4, 8, asm.DWord),
+			asm.Mov.Reg(asm.R4, asm.R2), asm.Mov.Reg(asm.R0, asm.R3))
+	case e.isLoop:
 		context = asm.R5
 		e.op(asm.Mov.Reg(asm.R4, asm.R1),
 			asm.LoadMem(scratchRegister, asm.R2, 0, asm.DWord),
@@ -97,6 +103,8 @@ func (e *emitter) instruction(in *instruction) {
 		e.op(asm.Return())
 	case opIndex:
 		dst = asm.R4
+	case opEntry:
+		dst = asm.R0
 	case opMove:
 		dst = e.read(in.args[0], dst)
 	case opALU:
@@ -129,6 +137,7 @@ func (e *emitter) instruction(in *instruction) {
 		dst = asm.R0
 	case opLoop:
 		e.loop(in)
+		dst = asm.R0
 	}
 	if in.dst != 0 {
 		e.assign(in.dst, dst)
@@ -213,13 +222,18 @@ func (e *emitter) atomicMax(in *instruction) {
 
 func (e *emitter) loop(in *instruction) {
 	e.loops++
-	body := newEmitter(e.layout, in.body, fmt.Sprintf("%s_loop%d", e.out.Name, e.loops),
-		btf.FuncParam{Name: "index", Type: signedWord}, btf.FuncParam{Name: "frame", Type: voidPointer})
+	helper, params := asm.FnLoop, []btf.FuncParam{{Name: "index", Type: signedWord}}
+	if in.body.overMap {
+		helper = asm.FnForEachMapElem
+		params = []btf.FuncParam{{Name: "map", Type: voidPointer}, {Name: "key", Type: voidPointer}, {Name: "value", Type: voidPointer}}
+	}
+	params = append(params, btf.FuncParam{Name: "frame", Type: voidPointer})
+	body := newEmitter(e.layout, in.body, fmt.Sprintf("%s_loop%d", e.out.Name, e.loops), params...)
 	e.op(asm.StoreMem(asm.RFP, -loopFrame, scratchRegister, asm.DWord))
 	e.op(asm.StoreMem(asm.RFP, -loopFrame+8, e.read(in.args[1], asm.R5), asm.DWord))
 	e.copyTo(asm.R1, in.args[0])
 	e.add(assemble.FuncRef(asm.R2, body.function(), e.at))
-	e.op(asm.Mov.Reg(asm.R3, asm.RFP), asm.Add.Imm(asm.R3, -loopFrame), asm.Mov.Imm(asm.R4, 0), asm.FnLoop.Call())
+	e.op(asm.Mov.Reg(asm.R3, asm.RFP), asm.Add.Imm(asm.R3, -loopFrame), asm.Mov.Imm(asm.R4, 0), helper.Call())
 }
 
 // claimScratch takes the first of this CPU's slots that no interrupted or

@@ -75,6 +75,8 @@ func simplify(in *instruction) (Operand, bool) {
 	switch op := in.alu; {
 	case n == 0 && (op == asm.And || op == asm.Mul || op == asm.Div), n == 1 && op == asm.Mod:
 		return Imm(0), true
+	case op == asm.Add && x.Buffer != nil: // in a register, it could be spilled where the verifier forgets it
+		return x.Plus(n), true
 	case n == 0, n == 1 && (op == asm.Mul || op == asm.Div), n == -1 && op == asm.And:
 		return x, true
 	case bits.OnesCount64(uint64(n)) == 1:

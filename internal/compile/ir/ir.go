@@ -70,7 +70,8 @@ const (
 	opBranch           // if args[0] cond args[1] goto label
 	opReturn           // return args[0]
 	opContext          // dst = the program's context
-	opIndex            // dst = the number of this iteration of the loop
+	opIndex            // dst = the number of this iteration of the loop, or the address of its key
+	opEntry            // dst = the address of the value that goes with that key
 	opMove             // dst = args[0]
 	opALU              // dst = args[0] alu args[1]
 	opOpaque           // dst = args[0], which the verifier now sees as a number
@@ -81,7 +82,7 @@ const (
 	opAtomic           // *args[0] atomic= args[1]; dst, if any, gets the old value
 	opAtomicMax        // *args[0] = unsigned max(*args[0], args[1])
 	opCall             // dst = helper(args...), or kfunc(args...)
-	opLoop             // call body args[0] times; args[1] is the context
+	opLoop             // call body args[0] times, or for each entry of that map; args[1] is the context
 )
 
 type instruction struct {
@@ -98,7 +99,8 @@ type instruction struct {
 	// pointer says that dst has a type in the verifier, which only a register
 	// or the stack preserves.
 	pointer bool
-	aside   bool // what it reads is not needed on its account; see exact.go
+	aside   bool    // what it reads is not needed on its account; see exact.go
+	fills   *Buffer // it is needed only if other code uses this buffer
 	at      *source.Location
 }
 
@@ -113,6 +115,7 @@ func (in *instruction) ends() bool { return in.op == opJump || in.op == opReturn
 type function struct {
 	code    []instruction
 	context Reg
+	overMap bool // it is the body of a loop over a map
 }
 
 // walk visits f and then the bodies of its loops.

@@ -82,7 +82,7 @@ func (b *Builder) Listing(names *Names) string {
 }
 
 var mnemonics = [...]string{
-	opJump: "goto", opBranch: "if", opReturn: "return", opContext: "context", opIndex: "index", opMove: "move",
+	opJump: "goto", opBranch: "if", opReturn: "return", opContext: "context", opIndex: "index", opEntry: "entry", opMove: "move",
 	opOpaque: "opaque", opClamp: "clamp", opExact: "exact", opLoad: "load", opStore: "store",
 	opAtomic: "atomic_", opAtomicMax: "atomic_max", opCall: "call", opLoop: "loop",
 }

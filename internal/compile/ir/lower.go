@@ -40,6 +40,7 @@ func (b *Builder) Finish(name string, scratch Scratch) (*assemble.Func, error) {
 }
 
 func (b *Builder) optimise() {
+	removeUnusedFills(b.main, map[*Buffer]bool{nil: true})
 	b.decideExact()
 	b.demote(b.sharedRegisters())
 	b.main.walk(optimise)

@@ -99,3 +99,22 @@ func removeUnreadBuffers(main *function) {
 		f.code = slices.DeleteFunc(f.code, func(in instruction) bool { return in.op == opStore && !read[in.args[0].Buffer] })
 	})
 }
+
+// removeUnusedFills removes the code that fills a buffer which nothing after it uses.
+func removeUnusedFills(f *function, used map[*Buffer]bool) {
+	first := len(f.code)
+	for _, in := range slices.Backward(f.code) {
+		if !used[in.fills] {
+			continue
+		}
+		if in.body != nil {
+			removeUnusedFills(in.body, used)
+		}
+		for _, arg := range in.args {
+			used[arg.Buffer] = true
+		}
+		first--
+		f.code[first] = in
+	}
+	f.code = f.code[first:]
+}

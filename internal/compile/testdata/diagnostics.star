@@ -74,8 +74,11 @@ def bad_append(ctx):
 def bad_assignment_to_a_capture(ctx):
     seen[0] = 1  ### out of range|what it captures is a constant
 
-def bad_clock_of_the_script(ctx):
-    time.now()  ### a probe runs in the kernel, so it cannot call time\.now
+def bad_environment_of_the_script(ctx):
+    os.getenv("HOME")  ### a probe runs in the kernel, so it cannot call os\.getenv
+
+def bad_use_of_the_wall_time(ctx):
+    counts[time.now()] += 1  ### can only print it
 
 def bad_sorted(ctx):
     sorted((ctx.arg0, 1))  ### can call sorted only on constants
@@ -102,10 +105,22 @@ def bad_pointer_against_a_string(ctx):
     return ctx.arg0 == "dd"  ### an int is never equal to a string; read the string with str\(pointer\)
 
 def bad_substring(ctx):
-    return "d" in current.comm  ### use == or \.startswith\(\)
+    return ctx.arg0 in current.comm  ### what is looked for in a string must be a string, not an int
+
+def bad_long_substring(ctx):
+    return "systemd-journald" in current.comm  ### the kernel keeps 15 bytes
 
 def bad_slice(ctx):
-    return current.comm[:2]  ### can slice only constants
+    return bytes(ctx.arg0, 8)[:2]  ### can slice a string, or a tuple with constant bounds
+
+def bad_slice_step(ctx):
+    return current.comm[::ctx.arg0]  ### the step of a slice must be a constant other than 0
+
+def bad_exit_status(ctx):
+    exit(1)  ### exit takes no status
+
+def bad_comparison_of_structs(ctx):
+    return table[1] == struct(small = 1)  ### a struct pair is never equal to a struct
 
 def bad_formatted_key(ctx):
     counts["%d" % ctx.arg0] += 1  ### can only print it; store its parts as a tuple
@@ -145,12 +160,12 @@ def bad_assignment_to_a_copy(ctx):
     pair = table[1]
     pair.large = 1  ### what it reads is a copy
 
-def bad_length_of_a_map(ctx):
-    return len(table)  ### cannot tell the length of a map
+def bad_length_of_an_untyped_map(ctx):
+    return len(starts)  ### nothing has given this map's keys a type
 
-def bad_loop_over_a_map(ctx):
-    for key in table:  ### cannot iterate over a map
-        pass
+def bad_write_in_a_loop_over_a_map(ctx):
+    for key in table:
+        table[key + 1].large = 1  ### may pop its keys, but cannot write to it
 
 def bad_variable_without_value(ctx):
     return ctx.arg0 > limit  ### read it as \.value

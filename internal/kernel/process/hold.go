@@ -89,7 +89,7 @@ func (c *Child) Start() error {
 // dropInterrupt discards a Ctrl-C that the terminal sent while the child was
 // held: it was meant for some other statement.
 func (c *Child) dropInterrupt() error {
-	if c.ownGroup || !c.interruptPending() {
+	if c.ownGroup || c.interrupted || !c.interruptPending() {
 		return nil
 	}
 	if err := unix.PtraceCont(c.Pid, 0); err != nil {

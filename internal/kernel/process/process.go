@@ -8,6 +8,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -23,6 +26,8 @@ import (
 type Options struct {
 	Argv []string
 	Env  []string
+	// Dir is the working directory, or "" for bpfsh's.
+	Dir string
 	// Hold stops the child after exec, until Start.
 	Hold bool
 	// Stdin is /dev/null if nil.
@@ -33,6 +38,30 @@ type Options struct {
 	ExtraFiles []*os.File
 }
 
+// Command is Argv[0] as bpfsh finds it from its own working directory.
+func (o Options) Command() string {
+	if name := o.Argv[0]; o.Dir != "" && strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		return o.Dir + "/" + name
+	}
+	return o.Argv[0]
+}
+
+// resolveDir checks Dir now, as exec's error would seem to be about the program, and sets PWD to match.
+func (o *Options) resolveDir() error {
+	dir, err := filepath.EvalSymlinks(o.Dir + "/.")
+	if err == nil {
+		o.Dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot run %q in %s: %w", o.Argv[0], o.Dir, err)
+	}
+	o.Env = slices.Clone(o.Env)
+	if i := slices.Index(o.Env, "PWD="+os.Getenv("PWD")); i >= 0 {
+		o.Env[i] = "PWD=" + o.Dir
+	}
+	return nil
+}
+
 // Child is a process that Spawn made. Its methods are for one goroutine.
 type Child struct {
 	Pid int
@@ -41,13 +70,14 @@ type Child struct {
 
 	// ownGroup is false for a child that reads the terminal, which only the
 	// foreground process group may do.
-	ownGroup bool
-	held     bool
-	stops    chan syscall.Signal
-	done     chan struct{}
-	relays   []*relay
-	status   Status
-	watcher  *watcher.Lease
+	ownGroup    bool
+	held        bool
+	interrupted bool // by Signal, and so not by the terminal
+	stops       chan syscall.Signal
+	done        chan struct{}
+	relays      []*relay
+	status      Status
+	watcher     *watcher.Lease
 
 	mutex    sync.Mutex // held while reaping, so that no signal goes to a reused pid
 	reaped   bool
@@ -78,7 +108,12 @@ func (s Status) String() string {
 
 // Spawn runs a program, found in PATH. The caller must Close the child.
 func Spawn(options Options) (*Child, error) {
-	path, err := exec.LookPath(options.Argv[0])
+	if options.Dir != "" {
+		if err := options.resolveDir(); err != nil {
+			return nil, err
+		}
+	}
+	path, err := exec.LookPath(options.Command())
 	if err != nil {
 		for errors.Unwrap(err) != nil {
 			err = errors.Unwrap(err)
@@ -144,6 +179,7 @@ func (c *Child) launch(path string, options Options) (err error) {
 	err = onParentThread(func() error {
 		return c.forkMarked(path, func() (err error) {
 			c.Pid, err = syscall.ForkExec(path, options.Argv, &syscall.ProcAttr{
+				Dir:   options.Dir,
 				Env:   options.Env,
 				Files: files,
 				Sys:   &syscall.SysProcAttr{Ptrace: c.held, Setpgid: c.ownGroup, Pdeathsig: syscall.SIGKILL},
@@ -245,6 +281,20 @@ func (c *Child) Pin(cpus []int) error {
 			return fmt.Errorf("CPU %d is not online, or not in the child's cpuset; see kernel.cpus", cpu)
 		}
 	}
+	return nil
+}
+
+// Signal sends a signal to the child alone, unless it has ended.
+func (c *Child) Signal(signal syscall.Signal) error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.reaped {
+		return nil
+	}
+	if err := unix.Kill(c.Pid, signal); err != nil {
+		return fmt.Errorf("signal process %d: %w", c.Pid, err)
+	}
+	c.interrupted = c.interrupted || signal == syscall.SIGINT
 	return nil
 }
 

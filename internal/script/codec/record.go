@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 )
@@ -109,7 +110,13 @@ func (r *Record) String() string {
 	members := make([]string, r.Len())
 	for i, item := range r.Items() {
 		quoted := item[0].String()
-		members[i] = quoted[1:len(quoted)-1] + " = " + item[1].String()
+		text := item[1].String()
+		if _, isPointer := btf.UnderlyingType(r.codec.fields[i].typ).(*btf.Pointer); isPointer {
+			if address, ok := item[1].(starlark.Int); ok {
+				text = fmt.Sprintf("%#x", address.BigInt())
+			}
+		}
+		members[i] = quoted[1:len(quoted)-1] + " = " + text
 	}
 	return "record(" + strings.Join(members, ", ") + ")"
 }

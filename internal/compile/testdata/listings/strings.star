@@ -1,2 +1,2 @@
 def probe(ctx):
-    return str(ctx.arg0, 8).startswith("/tmp")
+    return str(ctx.arg0, limit = 8).startswith("/tmp")
