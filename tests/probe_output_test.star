@@ -97,7 +97,7 @@ prog.run()
 print(before.unix_nano, time.now().unix_nano, before.year)
 """
 
-def test_the_wall_time_is_that_of_the_event():
+def test_the_wall_time_prints():
     lines = sorted([[int(word) for word in line.split()] for line in script(WALL_TIME).stdout.splitlines()], key = len)
     (event, year), (before, after, script_year) = lines
     slack = 1000000000  # the two clocks are read one after the other

@@ -1,13 +1,14 @@
 """Runs one generated function of strings in the interpreter and in the kernel."""
 
-given = maps.var(btf.struct("given", {"s": btf.string(256), "t": btf.string(256), "u": btf.string(8)}))
+three = btf.struct("three", {"s": btf.string(256), "t": btf.string(256), "u": btf.string(8)})
+given = maps.array(value = three, max_entries = 1)
 
 def compare(f, inputs):
     """Returns the outcome for each row of inputs, and fails on a difference."""
     results = maps.stream(size = 65536)
 
     def probe(ctx):
-        strings = given.value
+        strings = given[0]
         results.emit(f(strings.s, strings.t, strings.u, cast(ctx.arg0, btf.s64), cast(ctx.arg1, btf.s32)))
 
     prog = program(probe, "rawtracepoint")
@@ -21,7 +22,7 @@ def compare_run(prog, results, f, row):
     if error and "out of range" not in error.message:
         fail(error.message)
 
-    given.value = struct(s = row[0], t = row[1], u = row[2])
+    given[0] = struct(s = row[0], t = row[1], u = row[2])
     faults = sum(prog.errors.values())
     prog.run(args = list(row[3:]))
     got = (results.read(), sum(prog.errors.values()) - faults)
