@@ -27,6 +27,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/oslib"
 	"github.com/bpfsh/bpfsh/builtins/internal/perflib"
 	"github.com/bpfsh/bpfsh/builtins/internal/plotlib"
+	"github.com/bpfsh/bpfsh/builtins/internal/pointerlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/probelib"
 	"github.com/bpfsh/bpfsh/builtins/internal/processlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
@@ -65,6 +66,7 @@ var nouns = []func(globals *api.Module){
 	oslib.Declare,
 	perflib.Declare,
 	plotlib.Declare,
+	pointerlib.Declare,
 	probelib.Declare,
 	processlib.Declare,
 	programlib.Declare,

@@ -26,6 +26,7 @@ const (
 	keyGuard       = hidden + "key"
 	indexGuard     = hidden + "index"
 	receiverGuard  = hidden + "receiver"
+	pointerGuard   = hidden + "pointer"
 )
 
 var guards = map[string]guard{
@@ -36,6 +37,7 @@ var guards = map[string]guard{
 	keyGuard:       func(x starlark.Value) (starlark.Value, error) { return x, render.CheckHashable(x) },
 	indexGuard:     checkIndex,
 	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return bounded.Methods(x), nil },
+	pointerGuard:   func(x starlark.Value) (starlark.Value, error) { return render.AsNumber(x), nil },
 }
 
 func (guard) String() string        { return "<guard>" }
@@ -90,6 +92,12 @@ func insertGuards(file *syntax.File) (undo func()) {
 			if covered = call.Fn; mayBeTuple(call.Args[0]) {
 				sites = append(sites, site{&call.Args[0], keyGuard, call.Lparen})
 			}
+		} else if test, ok := node.(*syntax.BinaryExpr); ok && mayComparePointers(test) {
+			for _, slot := range []*syntax.Expr{&test.X, &test.Y} {
+				if !isScalar(*slot) {
+					sites = append(sites, site{slot, pointerGuard, test.OpPos})
+				}
+			}
 		} else if slot, guard, pos := guardFor(node); slot != nil && node != covered {
 			sites = append(sites, site{slot, guard, pos})
 		}
@@ -103,6 +111,16 @@ func insertGuards(file *syntax.File) (undo func()) {
 			*s.slot = (*s.slot).(*syntax.BinaryExpr).Y
 		}
 	}
+}
+
+// mayComparePointers reports whether test may compare a pointer with an int. Starlark
+// asks neither of two values of different types, and would find `p == 0` false for NULL.
+func mayComparePointers(test *syntax.BinaryExpr) bool {
+	isOther := func(expr syntax.Expr) bool {
+		_, isLiteral := expr.(*syntax.Literal)
+		return isLiteral && !isNumber(expr)
+	}
+	return (test.Op == syntax.EQL || test.Op == syntax.NEQ) && !isOther(test.X) && !isOther(test.Y)
 }
 
 // methodOf names the method that call gives a plain first argument, if it does.

@@ -48,6 +48,7 @@ func guardedUniverse(state *script.State) starlark.StringDict {
 		}
 		return newRange(plain.(starlark.Sliceable), state)
 	})
+	acceptPointers(names)
 	return names
 }
 

@@ -1,6 +1,6 @@
 """Follows block requests from the task that submits them to their completion."""
 
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/task.star", "program_comm", "task_key")
 load("@bpfsh/tool.star", "has_kprobe", "usage")
 

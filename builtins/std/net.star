@@ -1,6 +1,6 @@
 """Byte order, and TCP sockets. bpfsh runs only on little-endian machines."""
 
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start")
 load("@bpfsh/task.star", "each_process", "file_of", "program_comm")
 load("@bpfsh/tool.star", "has_kprobe", "usage")

@@ -1,6 +1,6 @@
 """Questions for a probe to ask about any `struct task_struct`, and not only the current one."""
 
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 
 _PF_IO_WORKER = 0x10
 _MOST_PROCESSES = 1 << 22
@@ -32,12 +32,11 @@ def file_of(task, fd):
 
 def each_process(visit):
     """Calls `visit(task)` with the first thread of every process."""
-    list_offset = btf.kernel["struct task_struct"].offsetof("tasks")
     first = current.task.group_leader
     task = first
     for _ in range(_MOST_PROCESSES):
         visit(task)
-        task = as_struct(address_of(task.tasks.next) - list_offset, "task_struct")
+        task = container_of(task.tasks.next, btf.kernel["struct task_struct"], "tasks")
         if task == first:
             break
 

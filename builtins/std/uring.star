@@ -1,7 +1,7 @@
 """Follows io_uring's requests, whether they run in the submitter, a worker or a polling thread."""
 
 load("@bpfsh/paths.star", "PATH")
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/task.star", "file_of", "program_comm")
 load("@bpfsh/tool.star", "has_kprobe")
 

@@ -5,7 +5,7 @@ The bytes are payload, without retransmissions. Connections made before the star
 
 load("@bpfsh/net.star", "ENDS_COLUMNS", "TCP")
 load("@bpfsh/net.star", "check_ports", "format_ends", "read_ends", "socket_owners")
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/tool.star", "setup")
 
 tool = setup(port = ([int], "show only connections with one of these ports at either end"))

@@ -4,7 +4,7 @@ A socket from before the start belongs to a process that holds it then.
 """
 
 load("@bpfsh/net.star", "ENDS_COLUMNS", "TCP_STATES", "format_ends", "read_ends", "socket_owners")
-load("@bpfsh/pointers.star", "address_of", "as_struct")
+load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/tool.star", "setup")
 
 tool = setup()

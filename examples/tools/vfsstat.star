@@ -4,7 +4,6 @@ The columns are counts for the interval, and include the calls that fail once th
 A call that copies between two files, such as sendfile, is a read and a write.
 """
 
-load("@bpfsh/pointers.star", "address_of")
 load("@bpfsh/syscalls.star", "argument", "on_call_return", "on_call_start", "pointer_at")
 load("@bpfsh/task.star", "file_of", "task_key")
 load("@bpfsh/tool.star", "has_kprobe", "setup")

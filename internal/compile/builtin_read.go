@@ -14,13 +14,7 @@ import (
 var readBuiltins = []builtin{
 	{signature: "str(x, n=None, limit=None)", pure: true, readsMemory: true, code: builtinStr},
 	{signature: "bytes(pointer, n=None, limit=None)", pure: true, readsMemory: true, code: builtinBytes},
-	{
-		signature: "cast(value, type)",
-		help: "In a probe, converts an int or a pointer as C does. A struct or array in memory gives its address, " +
-			"and `bytes(pointer, n)` or a `bpf.buffer` is read as the type.",
-		example: PrintedByProbe("ctx.arg0, cast(ctx.arg0, btf.s32)"),
-		code:    builtinCast,
-	},
+	{signature: "cast(value, type)", code: builtinCast},
 }
 
 // asMemory undoes the reading of a char array as a string.

@@ -15,6 +15,7 @@ import (
 var builtins = slices.Concat(
 	valueBuiltins, mathBuiltins, rangeBuiltins, sequenceBuiltins, stringBuiltins, exitBuiltins,
 	readBuiltins, printBuiltins, currentBuiltins, goBuiltins, helperBuiltins,
+	addressBuiltins, kernelBuiltins, assertBuiltins,
 )
 
 // builtin declares one name that a probe can use.

@@ -24,6 +24,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/kmem"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
@@ -57,6 +58,8 @@ type Kernel interface {
 	// Lookup finds a type by a name such as "struct file" or "func vfs_read".
 	Lookup(name string) (btf.Type, error)
 	PIDNamespace() (hook.PIDNamespace, error)
+	// Paths is what kernel.path needs to know.
+	Paths() (*kmem.Paths, error)
 	StackKernel
 	// ReadsPerfTimes reports whether bpf_perf_event_read_value is allowed.
 	ReadsPerfTimes() bool

@@ -29,6 +29,12 @@ func (cs *constants) capture(v starlark.Value) value {
 		return &variableValue{resource}
 	case *UserVariable:
 		return &userVariable{resource}
+	case *KernelVariable:
+		return &kernelVariable{KernelVariable: resource}
+	case KernelPointer:
+		return resource.captured()
+	case KernelObject:
+		return resource.captured()
 	case PerfCounter:
 		return &perfValue{resource}
 	case Namespace:

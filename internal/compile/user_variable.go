@@ -27,19 +27,13 @@ type userVariable struct{ *UserVariable }
 func (*userVariable) describe() string { return "a user.var() (read it as .value)" }
 
 func (v *userVariable) attribute(t *typer, name string) value {
-	if name != "value" && name != "address" {
-		return t.noAttribute("a variable", name, "value", "address")
-	}
-	at := place{base: v.base(t), offset: int64(v.Address)}
-	if v.Slot != 0 {
-		at.offset = int64(v.Slot)
-		at = place{base: t.memory.loadScalar(&object{place: at}, unsigned64, 8)}
-	}
-	o := &object{typ: v.Type, place: at}
-	if name == "address" {
-		return t.memory.addressOf(o)
-	}
-	return t.memory.load(o, false)
+	return variableAttribute(t, name, v.Type, func() place {
+		if v.Slot == 0 {
+			return place{base: v.base(t), offset: int64(v.Address)}
+		}
+		slot := &object{place: place{base: v.base(t), offset: int64(v.Slot)}}
+		return place{base: t.memory.loadScalar(slot, unsigned64, 8)}
+	})
 }
 
 // base is what the loader added to the file's addresses in the current process.

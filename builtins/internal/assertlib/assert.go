@@ -43,7 +43,7 @@ func Declare(globals *api.Module) {
 	}
 	module.Func(api.Doc{
 		Signature: "true(value, msg=None)",
-		Text:      "Fails unless `value` is true.",
+		Text:      "Fails unless `value` is true. In a probe it counts an error, and ends that run.",
 		Example:   `assert.true("vfs_read".startswith("vfs_"), "not a VFS function")`,
 		AnyDepth:  true,
 	}, func(call *api.Call) (starlark.Value, error) {

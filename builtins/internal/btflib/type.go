@@ -2,9 +2,6 @@ package btflib
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
-	"sync"
 
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
@@ -14,6 +11,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/structlib"
 	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/btf/foreign"
+	"github.com/bpfsh/bpfsh/internal/btf/member"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
@@ -103,11 +101,8 @@ func declareType() {
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
-		bitOffset, bitfield, err := followMemberPath(v.typ, path)
-		if err == nil && (bitfield || bitOffset%8 != 0) {
-			err = fmt.Errorf("%s is a bitfield, at bit %d, so it has no offset in bytes; see members", path, bitOffset)
-		}
-		return starlark.MakeUint64(bitOffset / 8), err
+		offset, _, err := member.Offset(v.typ, path)
+		return starlark.MakeUint64(offset), err
 	})
 	typeClass.Method(api.Doc{
 		Signature: "has(member)",
@@ -119,7 +114,7 @@ func declareType() {
 		if err := call.Unpack(&path); err != nil {
 			return nil, err
 		}
-		_, _, err := followMemberPath(v.typ, path)
+		_, err := member.Follow(v.typ, path)
 		return starlark.Bool(err == nil), nil
 	})
 	typeClass.Method(api.Doc{
@@ -232,39 +227,6 @@ func typeParams(t btf.Type) (starlark.Value, error) {
 		})}
 	}
 	return starlark.NewList(items), nil
-}
-
-var memberPathStep = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:\.([^.\[\]]+)|\[([0-9]{1,9})\])`)
-})
-
-// followMemberPath finds a path such as "a.b[2].c" inside t.
-func followMemberPath(t btf.Type, path string) (bitOffset uint64, bitfield bool, err error) {
-	for rest := "." + path; rest != ""; {
-		match := memberPathStep().FindStringSubmatch(rest)
-		if match == nil {
-			return 0, false, fmt.Errorf(`%q is not a path of members, such as "a.b[2].c"`, path)
-		}
-		if rest = rest[len(match[0]):]; match[1] != "" {
-			member, err := btfbuilder.Member(t, match[1])
-			if err != nil {
-				return 0, false, err
-			}
-			t, bitOffset, bitfield = member.Type, bitOffset+uint64(member.Offset), member.BitfieldSize > 0
-			continue
-		}
-		index, _ := strconv.ParseUint(match[2], 10, 32)
-		array, ok := btf.As[*btf.Array](t)
-		if !ok || array.Nelems > 0 && index >= uint64(array.Nelems) { // a flexible array has any element
-			return 0, false, fmt.Errorf("%s has no element %d", btfbuilder.Name(t), index)
-		}
-		size, err := foreign.Sizeof(btfbuilder.Array(array.Type, uint32(index)))
-		if err != nil {
-			return 0, false, err
-		}
-		t, bitOffset = array.Type, bitOffset+8*uint64(size)
-	}
-	return bitOffset, bitfield, nil
 }
 
 // plan returns the type's codec. Sessions share the ready-made types, hence the atomic.

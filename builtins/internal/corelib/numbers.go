@@ -12,6 +12,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
 func declareNumbers(globals *api.Module) {
@@ -31,7 +32,7 @@ func declareNumbers(globals *api.Module) {
 		if err := call.Unpack(&x); err != nil {
 			return nil, err
 		}
-		switch x := x.(type) {
+		switch x := render.AsNumber(x).(type) {
 		case starlark.Int:
 			return starlark.String(fmt.Sprintf("%#x", x.BigInt())), nil
 		case starlark.Bytes:

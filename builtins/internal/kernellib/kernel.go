@@ -14,18 +14,20 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )
 
 var Module = api.NewModule(api.Doc{
 	Signature: "kernel",
-	Text:      "The running kernel: its CPUs, hooks and symbols, and what is loaded in it.",
+	Text:      "The running kernel: its CPUs, hooks, symbols and variables, and what is loaded in it.",
 	Example:   "print(kernel.release, kernel.cpus)",
 })
 
 // Declare adds this package's names and classes to the library.
 func Declare(globals *api.Module) {
 	globals.Add(Module)
+	declareMemory(globals)
 	Module.Attr(api.Doc{
 		Signature: "release",
 		Text:      "Its version, as `uname -r` prints it.",
@@ -100,9 +102,13 @@ func cpuIDs(ids []int, err error) (starlark.Value, error) {
 }
 
 func kernelSymbol(call *api.Call) (starlark.Value, error) {
-	var number starlark.Int
-	if err := call.Unpack(&number); err != nil {
+	var value starlark.Value
+	if err := call.Unpack(&value); err != nil {
 		return nil, err
+	}
+	number, ok := render.AsNumber(value).(starlark.Int)
+	if !ok {
+		return nil, fmt.Errorf("for parameter address: got %s, want int", value.Type())
 	}
 	address, err := unpack.MachineWord(number)
 	if err != nil {

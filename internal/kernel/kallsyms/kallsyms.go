@@ -39,6 +39,9 @@ type Table struct {
 	symbols []Symbol // by address
 	index   sync.Once
 	byName  map[string][]int32
+
+	findPerCPU             sync.Once
+	perCPUStart, perCPUEnd uint64
 }
 
 var current struct {

@@ -1,5 +1,4 @@
-// Package kmem reads the few numbers about bpfsh's own process that the kernel
-// keeps but does not show, with a program that is run once and never attached.
+// Package kmem reads the kernel's memory, with programs that are run and never attached.
 package kmem
 
 import (
@@ -79,9 +78,9 @@ func FromCurrentTask(offsets ...int32) (uint32, error) {
 		)
 	}
 	code = append(code, asm.Return(), asm.Mov.Imm(asm.R0, -1).WithSymbol("failed"), asm.Return())
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "bpfsh_read", Type: ebpf.RawTracepoint, Instructions: code, License: "GPL"})
+	program, err := load(code)
 	if err != nil {
-		return 0, errno.Explain(err, "load a program")
+		return 0, err
 	}
 	defer program.Close()
 	value, err := program.Run(&ebpf.RunOptions{})
@@ -89,4 +88,9 @@ func FromCurrentTask(offsets ...int32) (uint32, error) {
 		return 0, fmt.Errorf("the kernel's memory does not match its BTF")
 	}
 	return value, errno.Explain(err, "run a program")
+}
+
+func load(code asm.Instructions) (*ebpf.Program, error) {
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "bpfsh_read", Type: ebpf.RawTracepoint, Instructions: code, License: "GPL"})
+	return program, errno.Explain(err, "load a program")
 }

@@ -110,7 +110,7 @@ func (d directive) integer(value starlark.Value) (string, error) {
 			value = starlark.MakeInt(1)
 		}
 	}
-	whole, err := starlark.NumberToInt(value)
+	whole, err := starlark.NumberToInt(AsNumber(value))
 	if err != nil {
 		return "", fmt.Errorf("needs an int, got %s %.40s", value.Type(), value)
 	}
