@@ -12,7 +12,7 @@ SUDO := sudo
 TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false $(TEST_ENV)'
 endif
 
-.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels dist test-dist test-pmu test-arm64
+.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels pythons dist test-dist test-pmu test-arm64
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-X main.version=$(shell scripts/version)' -o bin/bpfsh ./cmd/bpfsh
@@ -51,6 +51,10 @@ packages:
 kernels: packages
 	@scripts/fetch-kernels
 
+# After ruff, so that micromamba does not run twice at once.
+pythons: | $(RUFF)
+	@scripts/install-pythons .cache/pythons
+
 $(LINTER):
 	scripts/install-linter $(LINTER_VERSION) .cache/golangci-lint-$(LINTER_VERSION)
 
@@ -70,7 +74,7 @@ lint-python: $(RUFF) packages
 	$(RUFF) format --no-cache --config notebook/pyproject.toml --diff notebook bench
 	/usr/bin/python3 -m mypy --cache-dir=.cache/mypy --config-file notebook/pyproject.toml notebook bench/btf/peers
 
-go-test: build kernels
+go-test: build kernels pythons
 	$(TEST_ENV) PATH="$$PATH:/usr/sbin" scripts/go-test $(TEST_EXEC)
 
 # The only hardware counters at hand are those of the emulated arm64 guest.

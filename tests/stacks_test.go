@@ -113,6 +113,12 @@ point("click", "parse"); report.zoomed = widths(); report.axis = text(".axis");
 point("click", "all"); report.back = widths();
 point("click", "]]" + ">"); report.label = frame("]]" + ">").querySelector("text").textContent;
 document.dispatchEvent(new KeyboardEvent("keydown", {key: "Escape"})); report.escaped = widths();
+const search = pattern => {
+  const field = document.querySelector("input");
+  field.value = pattern; field.dispatchEvent(new Event("input"));
+  return text("output") + ":" + frames.filter(g => g.querySelector("rect").getAttribute("fill") === "#ee6fe8").length;
+};
+report.search = ["PARSE", "parse|lex", "^p", "(a, ", ""].map(search).join(" ");
 report.hacked = String(window.hacked);
 document.documentElement.setAttribute("data-report", JSON.stringify(report));
 ]]></script></svg>`
@@ -145,6 +151,7 @@ func TestFlameGraphInABrowser(t *testing.T) {
 	want := map[string]string{
 		"start": whole, "hover": "lex (10 samples, 10%)", "zoomed": "100 100 25 0", "axis": "share of parse (40 samples, 40%)",
 		"back": whole, "label": hostileFrame, "escaped": whole, "hacked": "undefined",
+		"search": "0% of all:0 40% of all:2 80% of all:2 20% of all:1 :0",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -5,6 +5,7 @@ load("@bpfsh/tool.star", "usage")
 STACK_FLAGS = dict(
     top = (20, "print this many of the heaviest stacks; 0 for all"),
     output = (str, "also save all stacks, as NAME.svg (a flame graph), NAME.pprof or NAME.folded"),
+    baseline = (str, "colour the flame graph by its changes from this earlier NAME.folded"),
     max_stacks = (65536, "make room for this many different stacks in an interval"),
 )
 
@@ -21,6 +22,7 @@ def stack_reporter(tool, unit):
         _check_output(options.output)  # now, and not after a long run
     if options.top < 0 or options.max_stacks < 1:
         usage("--top must be 0 or more, and --max-stacks 1 or more")
+    baseline = None if options.baseline == None else _read_baseline(options)
     totals = {}
 
     def save(lost, whole, other_losses):
@@ -29,7 +31,7 @@ def stack_reporter(tool, unit):
             lost_weight = lost if whole == None else whole - sum(totals.values())
             totals["[lost: no room for the stack]"] = lost_weight
         losses = {name: weight for name, weight in other_losses.items() if weight}
-        _save(totals | losses, options.output, unit)
+        _save(totals | losses, options.output, unit, baseline)
 
     def report(tick, weights, lost, whole = None, other_losses = {}):
         rows = _heaviest_rows(weights, options.top, unit)
@@ -84,9 +86,28 @@ def _check_output(path):
     if "is a directory" not in error.message:
         usage("--output: cannot open the folder " + folder)
 
-def _save(weights, path, unit):
+def _read_baseline(options):
+    """Returns (names, weight) for each line of a folded file."""
+    if _format_of(options.output or "") != "svg":
+        usage("--baseline needs --output NAME.svg")
+    text, error = catch(lambda: os.read_file(options.baseline))
+    if error:
+        usage("--baseline: " + error.message)
+    pairs = []
+    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+        stack, _, weight = line.strip().rpartition(" ")
+        if stack and weight.isdigit():
+            names = [name.replace("\\x3b", ";") for name in stack.split(";")]
+            pairs.append((tuple(names), int(weight)))
+        elif line.strip():
+            usage("--baseline: line %d is not a folded stack and a count" % number)
+    if not any([weight for _, weight in pairs]):
+        usage("--baseline: it has no stacks")
+    return pairs
+
+def _save(weights, path, unit, baseline):
     if _format_of(path) == "svg":
-        plot.flame(weights, title = argv[0], unit = unit).save(path)
+        plot.flame(weights, title = argv[0], unit = unit, baseline = baseline).save(path)
     elif _format_of(path) == "pprof":
         export.pprof(weights, path, unit = unit)
     else:

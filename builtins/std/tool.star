@@ -41,13 +41,13 @@ def setup(own_cgroup = False, **more_flags):
     output = _output(options)
     starters, finishers = [], []
 
-    def run(report = None):
+    def run(report = None, interval = _FOREVER):
         """Traces, calls `report(tick)` for each interval, and exits with the command's status."""
         scope.start()
         for starter in starters:
             starter()
         output.start()
-        interval = options.interval or _FOREVER
+        interval = options.interval or interval
         for tick in every(interval, until = child or options.pid, duration = options.duration):
             if tick.last:
                 scope.stop()

@@ -31,6 +31,7 @@ var printBuiltins = []builtin{
 	{signature: "names.syscall(number)", pure: true, code: nameInScript},
 	{signature: "names.syscall32(number)", pure: true, code: nameInScript},
 	{signature: "time.now()", code: wallTime},
+	{signature: "user.symbol(address, pid=None)", code: userSymbol},
 }
 
 // formatted is a call that the script makes later, on values that the probe
@@ -128,6 +129,24 @@ func asPrinted(v value) value {
 }
 
 func formatInScript(t *typer, in invocation) value { return later(t, in.written, callOf(in.callee)) }
+
+// ProcessAt is the pid that user.symbol gets from a probe. The time tells which program had that pid.
+type ProcessAt struct {
+	starlark.Int
+	Time uint64
+}
+
+func userSymbol(t *typer, in invocation) value {
+	pid := in.args[1]
+	if given, ok := pid.(*constant); pid == nil || ok && given.Value == starlark.None {
+		pid = processID(t, true)
+	}
+	sent := []value{t.ints.integer(in.args[0], "an address"), t.ints.integer(pid, "a pid"), builtinNsecs(t, invocation{})}
+	return &formatted{arguments{positional: sent}, func(thread *starlark.Thread, args starlark.Tuple, _ []starlark.Tuple) (starlark.Value, error) {
+		at, _ := args[2].(starlark.Int).Uint64()
+		return starlark.Call(thread, in.callee, starlark.Tuple{args[0], ProcessAt{args[1].(starlark.Int), at}}, nil)
+	}}
+}
 
 func callOf(fn starlark.Value) scriptCall {
 	return func(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {

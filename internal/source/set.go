@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"errors"
 	"runtime"
 	"strings"
@@ -25,6 +26,8 @@ type Set struct {
 	// recent keeps the latest texts, for the reports of code that has ended.
 	recent [64]*text
 	parses int
+
+	namesUserAddresses bool
 }
 
 // text is the lines of one parse.
@@ -64,8 +67,12 @@ func (s *Set) ParseAt(name string, firstLine int, text []byte) (*syntax.File, er
 	if err := checkNesting(file); err != nil {
 		return nil, err
 	}
+	s.namesUserAddresses = s.namesUserAddresses || bytes.Contains(text, []byte("user.symbol"))
 	return file, nil
 }
+
+// NamesUserAddresses reports whether user.symbol has been in any source so far.
+func (s *Set) NamesUserAddresses() bool { return s.namesUserAddresses }
 
 func (s *Set) remember(in syntax.Position, firstLine int, source string) {
 	kept := &text{firstLine, strings.Split(source, "\n")}

@@ -24,6 +24,7 @@ var errCannotSee = errors.New("stacks are queued")
 
 // Deliver forgets the stacks that no map holds any more, so that a long session does not grow.
 func (s *Session) Deliver(thread *starlark.Thread) error {
+	s.releaseGoneFiles()
 	if !s.unwinder.Crowded() {
 		return nil
 	}

@@ -35,6 +35,7 @@ type Session struct {
 	overflows   int                       // already reported
 	reads       map[*stream.Stream]uint64 // at the last collection
 	warned      bool
+	tidied      time.Time
 }
 
 var _ script.LossReporter = (*Session)(nil)
@@ -42,7 +43,7 @@ var _ script.LossReporter = (*Session)(nil)
 // Of returns a session's stacks.
 func Of(state *script.State) *Session {
 	return script.Shared(state, func() *Session {
-		s := &Session{state: state, history: images.NewHistory()}
+		s := &Session{state: state, history: images.NewHistory(), tidied: time.Now()}
 		s.symbolizer = symbolize.New(s.history)
 		s.unwinder = unwind.New(s.history, func(user bool) {
 			s.own()
@@ -94,20 +95,33 @@ func Adopt(ctx context.Context, state *script.State, process *pidns.Process, gro
 	if s == nil {
 		return
 	}
-	var pids []int
-	wait := patience
-	switch {
-	case process != nil:
-		pids, wait = []int{process.PID}, 0
-	case group != nil:
-		pids = group.AllProcesses()
-	default:
-		pids = images.Running()
+	pids, wait := inScope(process, group), patience
+	if process != nil {
+		wait = 0
 	}
 	s.history.Adopt(pids)
-	// Samples come slowly enough for each to wait for the tables that it needs.
-	if !sampled {
+	switch {
+	case !sampled: // samples come slowly enough for each to wait for the tables that it needs
 		s.unwinder.Prepare(ctx, pids, wait)
+	case process != nil: // but Python frames cannot wait
+		s.unwinder.PrepareInterpreters(process.PID)
+	}
+}
+
+func inScope(process *pidns.Process, group *cgroup.Cgroup) []int {
+	switch {
+	case process != nil:
+		return []int{process.PID}
+	case group != nil:
+		return group.AllProcesses()
+	}
+	return images.Running()
+}
+
+// AdoptForSymbols learns the processes that any probe is about to be attached to, if the script has user.symbol.
+func AdoptForSymbols(state *script.State, process *pidns.Process, group *cgroup.Cgroup) {
+	if state.Sources.NamesUserAddresses() {
+		following(state).history.Adopt(inScope(process, group))
 	}
 }
 
@@ -121,14 +135,16 @@ func AdoptSelf(ctx context.Context, state *script.State) {
 
 // ExpectHeld loads the unwind tables for a held child that is about to start.
 func ExpectHeld(ctx context.Context, state *script.State, pid int) {
-	if s := walking(state); s != nil {
+	if s := naming(state); s != nil && s.unwinder.Walking() {
 		s.unwinder.Prepare(ctx, []int{pid}, 0)
+	} else if s != nil {
+		s.history.Adopt([]int{pid})
 	}
 }
 
 // Expect loads the unwind tables for a command that is about to start.
 func Expect(ctx context.Context, state *script.State, command string) {
-	if s := walking(state); s != nil {
+	if s := naming(state); s != nil && s.unwinder.Walking() {
 		if path, err := exec.LookPath(command); err == nil {
 			s.unwinder.PrepareProgram(ctx, path)
 		}
@@ -166,5 +182,6 @@ func (s *Session) UnseenLosses() (losses []string) {
 // Close releases what is in the kernel. Stacks can still be read and named.
 func (s *Session) Close() error {
 	s.owned, s.adoptedSelf = false, false
+	s.symbolizer.Close()
 	return errors.Join(s.unwinder.Close(), s.history.Stop())
 }

@@ -49,17 +49,29 @@ func Declare(globals *api.Module) {
 	globals.AddClasses(stackClass.Kind)
 	stackClass.Attr(api.Doc{
 		Signature: "addresses",
-		Text:      "Its frames' addresses, innermost first. The mark of a broken stack has 0.",
+		Text:      "Its frames' addresses, innermost first. An inlined call has that of its caller. A Python function, and the mark of a broken stack, have 0.",
 		Example:   exampleStack + "print(stack.addresses)",
 	}, func(s *Stack) (starlark.Value, error) {
 		return s.list(func(f symbolize.Frame) starlark.Value { return starlark.MakeUint64(f.Address) }), nil
 	})
 	stackClass.Attr(api.Doc{
 		Signature: "symbols",
-		Text: "Its frames' functions, innermost first. An unknown one is `FILE+0xOFFSET`, or else its address in hex. " +
+		Text: "Its frames' functions, innermost first, with inlined and Python ones. An unknown one is `FILE+0xOFFSET`, or else its address in hex. " +
 			"A broken stack ends in `[broken: REASON]`.",
 		Example: exampleStack + "print(stack.symbols)",
 	}, (*Stack).Plain)
+	stackClass.Attr(api.Doc{
+		Signature: "lines",
+		Text:      "Its frames' places in the source, as `FILE:LINE`, or None for a frame without debug data.",
+		Example:   exampleStack + "print(stack.lines)",
+	}, func(s *Stack) (starlark.Value, error) {
+		return s.list(func(f symbolize.Frame) starlark.Value {
+			if place := f.Place(); place != "" {
+				return starlark.String(place)
+			}
+			return starlark.None
+		}), nil
+	})
 	stackClass.Attr(api.Doc{
 		Signature: "broken",
 		Text:      "Why its outer frames are missing, or None if it is whole.",
@@ -101,18 +113,6 @@ func (s *Stack) Frames() []symbolize.Frame {
 		s.named = append(s.named, mark)
 	}
 	return s.named
-}
-
-func (s *Stack) userFrames(words []unwind.Frame) []symbolize.Frame {
-	sites := make([]symbolize.Site, len(words))
-	for i, word := range words {
-		if s.inline != nil {
-			sites[i] = symbolize.Site{Address: uint64(word), Interrupted: i == 0}
-		} else {
-			sites[i] = symbolize.Site{Address: word.Address(), Interrupted: word.Interrupted(), Inode: s.session.unwinder.Inode(word.File())}
-		}
-	}
-	return s.session.symbolizer.User(s.pid, s.image, sites)
 }
 
 func (s *Stack) kernelFrames(words []unwind.Frame) []symbolize.Frame {

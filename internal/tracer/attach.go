@@ -33,6 +33,7 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 	}
 	link := &Link{Link: attacher.NewLink(plan, filter), filter: filter, at: call.Caller()}
 	sampled := !slices.ContainsFunc(plan.Hooks, func(h hook.Hook) bool { return h.Kind != hook.Profile })
+	stacks.AdoptForSymbols(call.State, process, group)
 	link.adopt = sync.OnceFunc(func() { stacks.Adopt(call.Context(), call.State, process, group, sampled) })
 	if err := link.attachAll(call, code); err != nil {
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))

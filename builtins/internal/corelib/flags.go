@@ -34,7 +34,8 @@ func declareFlags(globals *api.Module) {
 		Signature: "flags(**defaults)",
 		Text: "Parses the script's arguments into a struct. Each keyword declares a flag, as `name = default` or `name = (default, \"description\")`, " +
 			"and the default's type is the flag's: bool, int, float, string or a list. " +
-			"For a flag that is None unless given, write the type itself: `pid = int`.\n\n" +
+			"For a flag that is None unless given, write the type itself: `pid = int`. " +
+			"Such a flag may be given without a value if a third item has the text for that: `port = (int, \"description\", \"80\")`.\n\n" +
 			"Users type `--min-us 5` or `--min-us=5` for `min_us`, `-p 5` for `p`, `--name` or `--no-name` for a bool, " +
 			"and a list with commas or by repeating the flag. A list named `args` takes the positional arguments, " +
 			"and one named `command` takes everything after `--`; without them, such arguments are refused.\n\n" +

@@ -6,7 +6,8 @@ import "github.com/bpfsh/bpfsh/internal/script/api"
 // Declare adds this package's names and classes to the library.
 func Declare(globals *api.Module) {
 	globals.Add(exportModule)
-	globals.AddClasses(exporterClass.Kind)
+	globals.AddClasses(exporterClass.Kind, profileServerClass.Kind)
 	declareProfile()
+	declareProfileServer()
 	declarePrometheus()
 }

@@ -1,6 +1,7 @@
 package exportlib
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -46,7 +47,7 @@ func declareProfile() {
 	})
 	exportModule.Func(api.Doc{
 		Signature: `pprof(counter, path, unit="samples")`,
-		Text:      "Writes a profile for `go tool pprof`, which scales the units `ns`, `us`, `ms`, `s` and `bytes`. " + ProfileInput,
+		Text:      "Writes a profile, with lines and build IDs, for `go tool pprof`, which scales the units `ns`, `us`, `ms`, `s` and `bytes`. " + ProfileInput,
 		Example:   stacks.Example + `export.pprof(stacks, "stacks.pprof")`,
 	}, func(call *api.Call) (starlark.Value, error) {
 		var counter starlark.Value
@@ -95,21 +96,26 @@ func ProfileOf(call *api.Call, counter starlark.Value, unit string) (*profile.Pr
 	if err != nil {
 		return nil, err
 	}
-	p, total := &profile.Profile{Unit: unit, Notes: notes}, int64(0)
+	p := &profile.Profile{Unit: unit, Notes: notes}
+	return p, addSamples(call.Context(), p, entries)
+}
+
+func addSamples(ctx context.Context, p *profile.Profile, entries entrylist.List) error {
+	var total int64
 	for _, entry := range entries {
 		sample, err := sampleOf(entry.Key)
-		if err = errors.Join(err, call.Context().Err()); err != nil {
-			return nil, err
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
 		}
 		if starlark.AsInt(entry.Value, &sample.Weight) != nil || sample.Weight < 0 {
-			return nil, fmt.Errorf("the count of %s is %s, and must be an int from 0 to 2^63-1", render.OneLine(entry.Key), entry.Value)
+			return fmt.Errorf("the count of %s is %s, and must be an int from 0 to 2^63-1", render.OneLine(entry.Key), entry.Value)
 		}
 		if sample.Weight > math.MaxInt64-total {
-			return nil, errors.New("the counts add up to more than 2^63-1; scale them down")
+			return errors.New("the counts add up to more than 2^63-1; scale them down")
 		}
 		total, p.Samples = total+sample.Weight, append(p.Samples, sample)
 	}
-	return p, nil
+	return nil
 }
 
 func sampleOf(key starlark.Value) (sample profile.Sample, err error) {

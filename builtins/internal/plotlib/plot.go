@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/exportlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/oslib"
 	"github.com/bpfsh/bpfsh/internal/output/plot"
+	"github.com/bpfsh/bpfsh/internal/output/profile"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/stacks"
 )
@@ -38,20 +39,25 @@ var _ api.Rich = (*pictureValue)(nil)
 
 func declarePlot() {
 	plotModule.Func(api.Doc{
-		Signature: `flame(counter, title=None, unit="samples")`,
-		Text:      "A flame graph. In a browser, hovering shows a frame's share and a click zooms. " + exportlib.ProfileInput,
-		Example:   stacks.Example + `plot.flame(stacks).save("flame.svg")`,
+		Signature: `flame(counter, title=None, unit="samples", baseline=None)`,
+		Text: "A flame graph. In a browser, hovering shows a frame's share, a click zooms, and a box searches. " +
+			"With `baseline`, an earlier profile, a frame is red if its share rose and blue if it fell. " + exportlib.ProfileInput,
+		Example: stacks.Example + `plot.flame(stacks).save("flame.svg")`,
 	}, func(call *api.Call) (starlark.Value, error) {
-		var counter starlark.Value
+		var counter, baseline starlark.Value
 		title, unit := "", "samples"
-		if err := call.Unpack(&counter, &title, &unit); err != nil {
+		if err := call.Unpack(&counter, &title, &unit, &baseline); err != nil {
 			return nil, err
 		}
 		p, err := exportlib.ProfileOf(call, counter, unit)
 		if err != nil {
 			return nil, err
 		}
-		picture := newPicture(plot.Flame(p, title))
+		svg, err := flame(call, p, baseline, title)
+		if err != nil {
+			return nil, err
+		}
+		picture := newPicture(svg)
 		picture.interactive = true
 		return picture, nil
 	})
@@ -66,6 +72,17 @@ func declarePlot() {
 		}
 		return nil, oslib.SaveFile(call, path, []byte(p.svg))
 	})
+}
+
+func flame(call *api.Call, p *profile.Profile, baseline starlark.Value, title string) (string, error) {
+	if baseline == nil {
+		return plot.Flame(p, title), nil
+	}
+	before, err := exportlib.ProfileOf(call, baseline, p.Unit)
+	if err != nil {
+		return "", fmt.Errorf("baseline: %w", err)
+	}
+	return plot.FlameDiff(before, p, title)
 }
 
 func newPicture(svg string) *pictureValue {

@@ -54,6 +54,12 @@ func Declare(globals *api.Module) {
 		Text:      "The value at an address in a process, for the script. A probe follows pointers itself.",
 		Example:   ownExample + "print(user.read(cpus.address, btf.s32, os.pid))",
 	}, read)
+	module.Func(api.Doc{
+		Signature: "symbol(address, pid=None)",
+		Text: "The name of the function or variable that an address of a process is in, or None. The process may have ended. " +
+			"Without `pid` it is the current one: in a probe, which can only print the name, the one that the probe runs in.",
+		Example: ownExample + "print(user.symbol(cpus.address))",
+	}, symbol)
 	varClass.Attr(api.Doc{
 		Signature: "value",
 		Text:      "The value now.",

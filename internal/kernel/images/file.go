@@ -22,6 +22,10 @@ type Version struct {
 	modified unix.StatxTimestamp
 }
 
+func versionOf(stat unix.Statx_t) Version {
+	return Version{[2]uint32{stat.Dev_major, stat.Dev_minor}, stat.Ino, stat.Mtime}
+}
+
 // Name is the path that the file had.
 func (m Mapping) Name() string { return strings.TrimSuffix(m.Path, " (deleted)") }
 
@@ -53,8 +57,7 @@ func (m Mapping) Locate(pid int) (path string, _ Version, ok bool) {
 func (m Mapping) isAt(path string) (Version, bool) {
 	var stat unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat)
-	version := Version{[2]uint32{stat.Dev_major, stat.Dev_minor}, stat.Ino, stat.Mtime}
-	return version, err == nil && stat.Ino == m.Inode && !since(m.Seen, stat.Mtime) && !since(m.Seen, stat.Btime)
+	return versionOf(stat), err == nil && stat.Ino == m.Inode && !since(m.Seen, stat.Mtime) && !since(m.Seen, stat.Btime)
 }
 
 // since reports whether a file's time lies between then and now. A time in the

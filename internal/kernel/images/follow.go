@@ -130,6 +130,7 @@ func (h *History) read(f *follower) {
 		polled := []unix.PollFd{{Fd: int32(f.stop), Events: unix.POLLIN}}
 		h.mutex.Lock()
 		h.drain()
+		h.holdPerfMaps()
 		if online, _ := cpus.Online(); slices.Equal(online, f.online) {
 			f.checked = Now()
 		} else {
@@ -160,6 +161,7 @@ func (h *History) Stop() error {
 	end := Now()
 	h.drain()
 	h.openGap(end)
+	h.closePerfMaps()
 	h.follower = nil
 	return errors.Join(err, closeBuffers(f.retired), closeBuffers(f.buffers), unix.Close(f.stop))
 }
@@ -209,6 +211,9 @@ func (h *History) note(record perfring.Record) Time {
 		if pid != 0 {
 			p, file := h.process(pid), h.intern(File{unix.ByteSliceToString(record[72:]), word(48)})
 			p.mappings = append(p.mappings, Mapping{file, word(16), word(16) + word(24), word(32), at})
+			if file.isGenerated() {
+				h.generating[pid] = at
+			}
 		}
 	case unix.PERF_RECORD_KSYMBOL:
 		removed := record.Uint16(22)&unix.PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0

@@ -50,9 +50,10 @@ type snapshot struct {
 
 // process is all that has happened under one pid, in no order.
 type process struct {
-	births    []birth
-	mappings  []Mapping
-	snapshots []snapshot
+	births     []birth
+	mappings   []Mapping
+	snapshots  []snapshot
+	generators []generator
 }
 
 // History is what has been seen of processes. Its zero value is not usable.
@@ -67,11 +68,15 @@ type History struct {
 	records   int // since the last pruning
 	pruned    Time
 	follower  *follower
+
+	generating map[int]Time // the processes that have just made code
+	generators []generator  // those whose perf maps are held
+	tidied     Time
 }
 
 // NewHistory returns an empty history that follows nothing yet.
 func NewHistory() *History {
-	return &History{processes: map[int]*process{}, files: map[File]*File{}, gaps: []span{{0, never}}}
+	return &History{processes: map[int]*process{}, files: map[File]*File{}, gaps: []span{{0, never}}, generating: map[int]Time{}}
 }
 
 func (h *History) process(pid int) *process {
@@ -204,6 +209,7 @@ func (h *History) prune() {
 			continue
 		}
 		p.births = slices.DeleteFunc(p.births, func(b birth) bool { return b.at < life.from })
+		p.generators = slices.DeleteFunc(p.generators, func(g generator) bool { return g.at < life.from })
 		p.snapshots = slices.DeleteFunc(p.snapshots, func(s snapshot) bool { return s.to < life.from })
 		p.mappings = slices.DeleteFunc(p.mappings, func(m Mapping) bool {
 			return m.Seen < life.from || m.Seen < horizon && m.Path == anonymous // a JIT makes these without end

@@ -47,6 +47,7 @@ func (h *History) Adopt(pids []int) {
 			h.drain()
 			if _, whole := h.image(pid, Now()); !whole {
 				h.snapshot(pid)
+				h.holdPerfMaps()
 			}
 		}
 		h.mutex.Unlock()
@@ -83,6 +84,9 @@ func (h *History) snapshot(pid int) bool {
 		if m.Executable {
 			file := h.intern(File{Path: cmp.Or(m.Path, anonymous), Inode: m.Inode})
 			s.mappings = append(s.mappings, Mapping{File: file, Start: m.Start, End: m.End, Offset: m.Offset, Seen: s.to})
+			if file.isGenerated() {
+				h.generating[pid] = s.to
+			}
 		}
 	}
 	if len(s.mappings) == 0 {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/output/httpserver"
 )
 
 func TestServer(t *testing.T) {
@@ -38,7 +40,7 @@ func TestServer(t *testing.T) {
 		{"POST /metrics HTTP/1.1\r\nHost: x\r\n\r\n", "405", "GET\n", false, nil},
 		{"hello\n\n", "400", "Bad Request", false, nil},
 	}
-	for range maxConnections/len(cases) + 1 { // every slot is used again
+	for range httpserver.MaxConnections/len(cases) + 1 { // every slot is used again
 		for _, c := range cases {
 			conn := send(c.request)
 			if c.scrapes {
@@ -75,7 +77,7 @@ func TestAVastHeaderIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := io.WriteString(conn, "GET /metrics HTTP/1.1\r\nHost: "+strings.Repeat("x", 2*maxHeader)+"\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(conn, "GET /metrics HTTP/1.1\r\nHost: "+strings.Repeat("x", 2*httpserver.MaxHeader)+"\r\n\r\n"); err != nil {
 		t.Fatal(err)
 	}
 	if reply, _ := io.ReadAll(conn); !strings.HasPrefix(string(reply), "HTTP/1.1 431") {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +59,30 @@ func TestBarsAreToScale(t *testing.T) {
 		if math.Abs(difference) > 0.05 || number(0, "width") < 100 {
 			t.Errorf("bars are %v", rects)
 		}
+	}
+}
+
+func TestFlameDiffComparesShares(t *testing.T) {
+	of := func(weights map[string]int64) *profile.Profile {
+		p := &profile.Profile{Unit: "samples"}
+		for name, weight := range weights {
+			p.Samples = append(p.Samples, profile.Sample{Labels: []string{name}, Weight: weight})
+		}
+		return p
+	}
+	before := of(map[string]int64{"same": 5, "gone": 5})
+	svg, err := FlameDiff(before, of(map[string]int64{"same": 50, "new": 50}), "")
+	for _, want := range []string{
+		`gone \(50% to 0%, -50 points; 5 to 0 samples\).* width="277.50" .*#5096eb`,
+		`new \(0% to 50%, \+50 points; 0 to 50 samples\).* width="277.50" .*#f05f4b`,
+		`same \(50% to 50%, \+0 points; 5 to 50 samples\).* width="555.50" .*#e4e4e4`,
+	} {
+		if !regexp.MustCompile(want).MatchString(svg) {
+			t.Errorf("no %s in\n%s%v", want, svg, err)
+		}
+	}
+	if _, err := FlameDiff(before, of(nil), ""); err == nil {
+		t.Error("an empty profile was compared")
 	}
 }
 

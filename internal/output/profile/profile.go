@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/internal/stacks/symbolize"
@@ -26,6 +27,18 @@ type Profile struct {
 	Unit    string
 	// Notes say what the samples lack.
 	Notes []string
+	// Period is the CPU time that a weight of 1 stands for. Like Start and Length, it may be zero.
+	Period time.Duration
+	Start  time.Time
+	Length time.Duration
+}
+
+// Total is the sum of the weights.
+func (p *Profile) Total() (total int64) {
+	for _, sample := range p.Samples {
+		total += sample.Weight
+	}
+	return total
 }
 
 // Names returns the labels and then the frames, as inert text. There is at least one.

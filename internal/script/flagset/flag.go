@@ -17,12 +17,16 @@ type flag struct {
 	fallback    starlark.Value
 	kind        string // the type of a value, or of a list's elements
 	list        bool
+	bare        starlark.Value // its value when it is given without one, or nil
 }
 
 // declare takes a default, or a pair of a default and a description.
 func declare(name string, value starlark.Value) (*flag, error) {
 	f := &flag{name: name, fallback: value, kind: "string"}
 	if pair, ok := value.(starlark.Tuple); ok {
+		if len(pair) == 3 && pair[2].Type() == "string" && pair[0].Type() == "builtin_function_or_method" {
+			f.bare, pair = pair[2], pair[:2]
+		}
 		if len(pair) != 2 || pair[1].Type() != "string" {
 			return nil, fmt.Errorf(`%s: a tuple must be (default, "description"); for several values, use a list`, name)
 		}

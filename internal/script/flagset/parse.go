@@ -119,7 +119,10 @@ func (p *parser) option(word string) error {
 	case f.isSwitch():
 		text = "true"
 	case len(p.words) == 0 || strings.HasPrefix(p.words[0], "--"):
-		return fmt.Errorf("%s needs a value", spelled)
+		if f.bare == nil {
+			return fmt.Errorf("%s needs a value", spelled)
+		}
+		text = string(f.bare.(starlark.String))
 	default:
 		text = p.take()
 	}

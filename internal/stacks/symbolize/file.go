@@ -5,62 +5,48 @@ import (
 	"slices"
 	"sort"
 	"strings"
-	"sync"
 
-	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
 
-// table is a file's functions in order of their place in it. A nil table has none.
+// table is functions or variables in order of their place in a file. A nil table has none.
 type table struct {
 	functions []elfsym.Function
 	readable  map[int]string
 }
 
-type openedMapping struct {
-	file *images.File
-	seen images.Time
+// file is what has been read of a program or a library.
+type file struct {
+	*table
+	buildID string
+	extent  extent
+	used    uint64 // by the symbolizer's clock
+
+	// These are read when they are first needed.
+	variables   *table
+	source      *source
+	lacksSource bool
+	calls       map[uint64][]call // by offset
 }
 
-func (s *Symbolizer) tableOf(pid int, m images.Mapping) *table {
-	if m.IsVDSO() {
-		return ownVDSO()
-	}
-	const mostRemembered = 1 << 16
-	key := openedMapping{m.File, m.Seen}
-	found, ok := s.opened[key]
-	if !ok {
-		if len(s.opened) == mostRemembered {
-			clear(s.opened)
-		}
-		found = s.open(pid, m)
-		s.opened[key] = found
-	}
-	return found
-}
+// openFile returns nil for a file that cannot be read.
+func openFile(path string) *file { return readFile(objfile.Open(path)) }
 
-func (s *Symbolizer) open(pid int, m images.Mapping) *table {
-	path, version, ok := m.Locate(pid)
-	if !ok {
-		return nil
-	}
-	if _, read := s.tables[version]; !read {
-		s.tables[version] = readTable(path)
-	}
-	return s.tables[version]
-}
-
-func readTable(path string) *table {
-	file, err := elfsym.Open(path)
+func readFile(binary *objfile.File, err error) *file {
 	if err != nil {
 		return nil
 	}
-	return newTable(file)
+	defer binary.Close()
+	symbols, err := elfsym.Read(binary)
+	if err != nil {
+		return nil
+	}
+	functions := newTable(slices.Concat(symbols.Functions, symbols.Cold))
+	return &file{table: functions, buildID: binary.BuildID(), extent: readExtent(binary), calls: map[uint64][]call{}}
 }
 
-func newTable(file *elfsym.File) *table {
-	functions := slices.Concat(file.Functions, file.Cold)
+func newTable(functions []elfsym.Function) *table {
 	// Of several names for one function, people know the plainest: write, not __GI___libc_write.
 	obscurity := func(f elfsym.Function) int {
 		return 1000*(len(f.Name)-len(strings.TrimLeft(f.Name, "_"))+strings.Count(f.Name, "@")) + len(f.Name)
@@ -90,23 +76,3 @@ func (t *table) find(offset uint64) (name string, start uint64, ok bool) {
 	}
 	return t.readable[i], t.functions[i].Offset, true
 }
-
-// ownVDSO reads bpfsh's copy of the library that the kernel gives every process.
-func ownVDSO() *table {
-	if shared := readVDSO(); shared != nil {
-		return &table{shared.functions, map[int]string{}}
-	}
-	return nil
-}
-
-var readVDSO = sync.OnceValue(func() *table {
-	library, err := objfile.Parse(images.VDSO())
-	if err != nil {
-		return nil
-	}
-	file, err := elfsym.Read(library)
-	if err != nil {
-		return nil
-	}
-	return newTable(file)
-})

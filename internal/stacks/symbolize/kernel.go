@@ -1,15 +1,18 @@
 package symbolize
 
 import (
+	"encoding/binary"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 const bpfModule = "bpf"
@@ -27,10 +30,19 @@ func (s *Symbolizer) Kernel(from, to images.Time, addresses []uint64) (frames []
 		symbol, err = s.kernelSymbol(callSite(addresses, i), from, to)
 		if symbol.Name != "" {
 			frames[i].Function, frames[i].Module, frames[i].Offset = symbol.Name, symbol.Module, address-symbol.Address
+			if symbol.Module == "" {
+				frames[i].Segment = kernelSegment()
+			}
 		}
 	}
 	return frames, err
 }
+
+// kernelSegment has the running kernel's build ID.
+var kernelSegment = sync.OnceValue(func() *Segment {
+	notes, _ := os.ReadFile("/sys/kernel/notes")
+	return &Segment{BuildID: objfile.BuildIDIn(notes, binary.NativeEndian)}
+})
 
 // kernelSymbol returns the zero Symbol unless only one can have been at site between two times.
 func (s *Symbolizer) kernelSymbol(site uint64, from, to images.Time) (none kallsyms.Symbol, _ error) {

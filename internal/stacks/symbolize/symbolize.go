@@ -5,11 +5,13 @@ package symbolize
 import (
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
-// Frame is one address of a stack.
+// Frame is one call in a stack. Inlined calls share the address of the frame that follows them.
 type Frame struct {
 	Address uint64
 	// Function is "" if it is not known.
@@ -18,9 +20,32 @@ type Frame struct {
 	Module string
 	// Offset counts from the function, or without one from the start of the file.
 	Offset uint64
+	// Segment is the mapping of the module, or nil.
+	Segment *Segment
+	// File and Line are in the source. In Python, the line is the function's first.
+	File   string
+	Line   int
+	Origin Origin
 	Kernel bool
 	// Broken is the reason in the mark that ends a broken stack, which is no code.
 	Broken string
+}
+
+// Origin is the kind of code that a frame runs.
+type Origin uint8
+
+// The origins.
+const (
+	Compiled Origin = iota
+	Inlined
+	Generated
+	Python
+)
+
+// Segment is the part of a file, from an offset on, that is mapped between two addresses.
+type Segment struct {
+	Start, End, Offset uint64
+	BuildID            string
 }
 
 // Mark is the frame that ends a broken stack.
@@ -37,28 +62,52 @@ func (f Frame) Name() string {
 	return fmt.Sprintf("%#x", f.Address)
 }
 
-// String adds the offset and the module to the name.
+// Place is FILE:LINE, or "" if that is not known.
+func (f Frame) Place() string {
+	if f.File == "" || f.Line == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d", f.File, f.Line)
+}
+
+// String adds the offset, the module and the line to the name.
 func (f Frame) String() string {
+	text := f.Name()
 	switch {
 	case f.Function == "", f.Broken != "":
-		return f.Name()
+	case f.Origin == Inlined:
+		text += " (inlined)"
+	case f.Origin == Python:
+		text += " (Python)"
 	case f.Module == "":
-		return fmt.Sprintf("%s+%#x", f.Function, f.Offset)
+		text += fmt.Sprintf("+%#x", f.Offset)
+	default:
+		text += fmt.Sprintf("+%#x (%s)", f.Offset, filepath.Base(f.Module))
 	}
-	return fmt.Sprintf("%s+%#x (%s)", f.Function, f.Offset, filepath.Base(f.Module))
+	if place := f.Place(); place != "" {
+		text += " at " + place
+	}
+	return text
 }
 
 // Symbolizer keeps the symbol tables that it has read.
 type Symbolizer struct {
 	history *images.History
-	tables  map[images.Version]*table
-	opened  map[openedMapping]*table
-	kernel  kernelCode
+	files   map[images.Version]*file
+	opened  map[mappingKey]opened
+	extents map[mappingKey]extent
+	clock   uint64
+	// vdso is bpfsh's copy of the library that the kernel gives every process.
+	vdso   func() *file
+	kernel kernelCode
 }
 
 // New returns a symbolizer for the code that history knows.
 func New(history *images.History) *Symbolizer {
-	return &Symbolizer{history: history, tables: map[images.Version]*table{}, opened: map[openedMapping]*table{}}
+	return &Symbolizer{
+		history: history, files: map[images.Version]*file{}, opened: map[mappingKey]opened{}, extents: map[mappingKey]extent{},
+		vdso: sync.OnceValue(func() *file { return readFile(objfile.Parse(images.VDSO())) }),
+	}
 }
 
 // callSite is the address to look up for frame i. A return address lies past
@@ -68,39 +117,4 @@ func callSite(addresses []uint64, i int) uint64 {
 		return addresses[0]
 	}
 	return addresses[i] - 1
-}
-
-// Site is a frame of a user stack, before it has a name.
-type Site struct {
-	Address uint64
-	// Interrupted is false for a return address.
-	Interrupted bool
-	// Inode is that of the file that held the code, or 0 if it is not known.
-	Inode uint64
-}
-
-// User names a stack of the image that process pid ran at a time.
-func (s *Symbolizer) User(pid int, at images.Time, sites []Site) []Frame {
-	var image images.Image
-	if pid != 0 && at != 0 {
-		image = s.history.Image(pid, at)
-	}
-	frames := make([]Frame, len(sites))
-	for i, site := range sites {
-		frames[i].Address = site.Address
-		instruction := site.Address
-		if !site.Interrupted {
-			instruction--
-		}
-		mapping, ok := image.Find(instruction, site.Inode)
-		if !ok || mapping.Inode == 0 && !mapping.IsVDSO() {
-			continue
-		}
-		base := mapping.Start - mapping.Offset
-		frames[i].Module, frames[i].Offset = mapping.Name(), site.Address-base
-		if name, start, ok := s.tableOf(pid, mapping).find(instruction - base); ok {
-			frames[i].Function, frames[i].Offset = name, site.Address-base-start
-		}
-	}
-	return frames
 }

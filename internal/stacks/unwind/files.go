@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/objfile"
+	"github.com/bpfsh/bpfsh/internal/program/cpython"
 )
 
 // load gives the kernel the table of the file at a path, unless it has it. It
@@ -33,11 +36,12 @@ func (u *Unwinder) load(path string) (*loadedFile, error) {
 	if file := u.tables.byIdentity[id]; file != nil {
 		return file, nil
 	}
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		return nil, err
+	file, err := objfile.Open(fmt.Sprintf("/proc/self/fd/%d", fd))
+	var python *cpython.Layout
+	if err == nil {
+		python, _ = cpython.Read(file) // a damaged file is no interpreter
 	}
-	return u.tables.add(id, stat.Ino, rowsOf(objfile.Open(fmt.Sprintf("/proc/self/fd/%d", fd))))
+	return u.tables.add(id, images.Hold(fd, path), rowsOf(file, err), python)
 }
 
 // identityOf maps a file and asks what a probe would see. On overlayfs and btrfs,
@@ -113,6 +117,19 @@ func (u *Unwinder) prepare(ctx context.Context, pid int) {
 	}
 	if len(files) == programAndLinker {
 		u.PrepareProgram(ctx, images.Executable(pid))
+	}
+}
+
+// PrepareInterpreters loads the tables of those files of a process that are named like Python.
+// A probe reads Python frames only once it knows their interpreter.
+func (u *Unwinder) PrepareInterpreters(pid int) {
+	for _, m := range u.history.Image(pid, images.Now()).Mappings() {
+		if strings.HasPrefix(strings.TrimPrefix(filepath.Base(m.Name()), "lib"), "python") {
+			u.locked(func() error {
+				_, err := u.tableOf(pid, m)
+				return err
+			})
+		}
 	}
 }
 

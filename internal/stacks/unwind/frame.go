@@ -16,6 +16,7 @@ const (
 const (
 	returnAddress = 0
 	interrupted   = 1
+	interpreted   = 2
 	broken        = 3
 )
 
@@ -24,6 +25,12 @@ func (f Frame) Address() uint64 { return uint64(f) & (1<<fileShift - 1) }
 
 // Interrupted tells the address of an instruction from a return address.
 func (f Frame) Interrupted() bool { return f>>kindShift == interrupted }
+
+// Python tells a Python function, which has no address or file, from native code.
+func (f Frame) Python() bool { return f>>kindShift == interpreted }
+
+// PythonMissing is in a stack whose Python frames could not be read.
+const PythonMissing Frame = interpreted << kindShift
 
 // File is the number of the file that held the code, or 0.
 func (f Frame) File() int { return int(f>>fileShift) & mostFiles }

@@ -23,7 +23,7 @@ import (
 var sources embed.FS
 
 // Each file sees the names of those before it.
-var sourceNames = []string{"store.star", "machine.star", "process.star", "walk.star", "user.star"}
+var sourceNames = []string{"store.star", "machine.star", "process.star", "walk.star", "python.star", "user.star"}
 
 // resource is a map or a type, as a Starlark value.
 type resource struct{ object any }
@@ -60,6 +60,7 @@ func (m *kernelMaps) predeclared() starlark.StringDict {
 	for name, typ := range map[string]btf.Type{
 		"PIECE": typeOf[piece](), "WALK": typeOf[walk](), "IDENTITY": typeOf[identity](),
 		"BLOCK": typeOf[block](), "BLOCK_KEY": typeOf[blockKey](),
+		"PYTHON_CALLS": typeOf[pythonCalls](), "PYTHON_FUNCTION": typeOf[pythonFunction](),
 	} {
 		names[name] = recordType{typ: typ}
 	}
@@ -72,12 +73,12 @@ func (m *kernelMaps) predeclared() starlark.StringDict {
 		"SIGNAL": uint64(cfi.Signal), "OUTERMOST": uint64(cfi.Outermost), "UNSUPPORTED": uint64(cfi.Unsupported),
 		"UNCHANGED": uint64(cfi.Unchanged), "AT_CFA": uint64(cfi.AtCFA), "IN_REGISTER": uint64(cfi.InRegister), "LOST": uint64(cfi.Lost),
 
-		"RETURN": returnAddress, "INTERRUPTED": interrupted, "BROKEN": broken, "KIND_SHIFT": kindShift, "FILE_SHIFT": fileShift,
+		"RETURN": returnAddress, "INTERRUPTED": interrupted, "INTERPRETED": interpreted, "BROKEN": broken, "KIND_SHIFT": kindShift, "FILE_SHIFT": fileShift,
 		"GO_STACK_TOP": hook.GoStackTop,
 		"STORED":       storedBit, "TICKET": ticketBit, "POSTPONED": isPostponed,
 
 		"MOST_FRAMES": MostFrames, "PIECE_FRAMES": pieceFrames, "NODE_ROWS": nodeRows, "CACHED_RULES": cachedRules,
-		"BLOCK_SIZE": blockSize, "PAGE_SIZE": uint64(os.Getpagesize()),
+		"BLOCK_SIZE": blockSize, "BLOCK_WORDS": blockSize / 8, "TEXT_SIZE": textSize, "PAGE_SIZE": uint64(os.Getpagesize()),
 	} {
 		names[name] = starlark.MakeUint64(n)
 	}

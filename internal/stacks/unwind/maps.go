@@ -14,6 +14,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/program/cfi"
+	"github.com/bpfsh/bpfsh/internal/program/cpython"
 )
 
 // The capacities of the maps.
@@ -24,6 +25,8 @@ const (
 	mostPostponed     = 4096
 	mostSavedBlocks   = 8192
 	mostSavedMappings = 128
+	mostInterpreters  = 1024
+	stagedPythonNames = 8192
 	mostImages        = 1 << 15 // one that is pushed out gets a new time, which is as good
 )
 
@@ -46,6 +49,8 @@ type kernelMaps struct {
 	savedBlocks      typedMap[blockKey, block]
 	savedMappings    typedMap[uint32, code]
 	request          typedMap[uint32, request]
+	interpreters     typedMap[uint16, cpython.Layout]
+	pythonNames      typedMap[uint64, pythonFunction]
 	wakeups, tickets *lazyMap // ring buffers
 }
 
@@ -65,6 +70,8 @@ func newKernelMaps() *kernelMaps {
 	m.savedBlocks.declare(&m.walking, "saved_blocks", ebpf.Hash, mostSavedBlocks)
 	m.savedMappings.declare(&m.walking, "saved_mappings", ebpf.Array, mostSavedMappings)
 	m.request.declare(&m.walking, "request", ebpf.Array, 1)
+	m.interpreters.declare(&m.walking, "interpreters", ebpf.Hash, mostInterpreters)
+	m.pythonNames.declare(&m.walking, "python_names", ebpf.Hash, stagedPythonNames)
 	new(typedMap[imageKey, uint64]).declare(&m.walking, "image_times", ebpf.LRUHash, mostImages)
 	m.tickets = m.walking.add(bpfmap.Spec{Type: ebpf.RingBuf, Name: "tickets", MaxEntries: 32 * mostPostponed})
 	return m

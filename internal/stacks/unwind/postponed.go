@@ -23,6 +23,9 @@ func (u *Unwinder) finish(ticket uint64) error {
 	for number := from.FirstBlock; number <= from.LastBlock; number++ {
 		err = errors.Join(err, u.maps.savedBlocks.remove(blockKey{ticket, number}))
 	}
+	for number := uint64(0); number*blockSize/8 < uint64(from.Python.Words); number++ {
+		err = errors.Join(err, u.maps.savedBlocks.remove(blockKey{ticket, number}))
+	}
 	return errors.Join(err, u.maps.postponed.remove(ticket))
 }
 

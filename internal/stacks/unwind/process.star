@@ -65,6 +65,10 @@ def identify(file, inode):
         seconds, nanoseconds = modified.tv_sec, modified.tv_nsec
     file.modified = cast(seconds * 1000000000 + nanoseconds, btf.u64)
 
+def file_start(vma):
+    """Returns the address at which a mapping's file would start."""
+    return add(vma.vm_start, -add(vma.vm_pgoff * PAGE_SIZE, 0))
+
 VM_EXEC = 4
 
 def find_code(walk, address):
@@ -76,7 +80,7 @@ def find_code(walk, address):
     start, file = vma.vm_start, vma.vm_file
     walk.code = struct(start = start, end = vma.vm_end, base = start, table = NO_TABLE)
     if file:
-        walk.code.base = add(start, -add(vma.vm_pgoff * PAGE_SIZE, 0))
+        walk.code.base = file_start(vma)
         identify(walk.start.missing, file.f_inode)
         if walk.start.missing not in files:
             return POSTPONED

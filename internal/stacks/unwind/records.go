@@ -25,7 +25,11 @@ const pieceFrames = 8
 type identity struct{ Device, Inode, Generation, Size, Modified uint64 }
 
 // table names the B-tree of a file's rows. A file without rows has a height of 0.
-type table struct{ File, Height uint16 }
+type table struct {
+	File, Height uint16
+	IsPython     bool
+	_            uint8
+}
 
 type nodeKey struct{ File, Level, Index uint32 }
 
@@ -41,7 +45,7 @@ const nodeRows = 128
 type code struct {
 	Start, End, Base uint64
 	Table            table
-	_                uint32
+	_                uint16
 }
 
 // start is what a walk starts from, and what a postponed one is kept as.
@@ -53,6 +57,7 @@ type start struct {
 	FirstBlock, LastBlock uint64
 	PID                   uint32
 	Depth                 uint32
+	Python                pythonTally
 	HasReturned, Is32Bit  bool
 	IsSaved               bool // all its blocks are
 }
@@ -62,11 +67,13 @@ type walk struct {
 	Start               start
 	Registers           [33]uint64
 	Code                code
+	Python              code // the mapping of an interpreter that has a frame
 	UretprobeTrampoline uint64
 	Count               uint32
 	// Interrupted says that the present frame made no call, so all its registers are known.
 	Interrupted, Guessed, SPUnknown bool
 	Frames                          [MostFrames + 1]Frame
+	StackPointers                   [MostFrames]uint64
 }
 
 type blockKey struct{ Ticket, Number uint64 }

@@ -11,6 +11,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 	"github.com/bpfsh/bpfsh/internal/program/cfi"
+	"github.com/bpfsh/bpfsh/internal/program/cpython"
 )
 
 // retryUnreadable is how long a file that could not be opened counts as having no
@@ -49,8 +50,10 @@ type tables struct {
 
 	// These outlast the kernel's maps, as the stacks that have the numbers do.
 	lastNumber uint16
-	numbering  sync.Mutex // guards inodes alone, so that naming does not wait for a load
-	inodes     map[uint16]uint64
+	numbering  sync.Mutex // guards numbered and held alone, so that naming does not wait for a load
+	numbered   map[uint16]*images.Held
+	held       []*images.Held // those not yet released, oldest first
+	python     pythonNames
 }
 
 type loadedFile struct {
@@ -102,7 +105,7 @@ func (t *tables) ruleNumber(rule cfi.Rule) (uint16, error) {
 }
 
 // add gives the kernel the table of a file, in place of the oldest if there is no room.
-func (t *tables) add(id identity, inode uint64, rows *cfi.Table) (*loadedFile, error) {
+func (t *tables) add(id identity, held *images.Held, rows *cfi.Table, python *cpython.Layout) (*loadedFile, error) {
 	const mostRows = mostNodes / 2 * nodeRows
 	needed := 0
 	if rows != nil && len(rows.Rows) > mostRows {
@@ -116,7 +119,7 @@ func (t *tables) add(id identity, inode uint64, rows *cfi.Table) (*loadedFile, e
 			return nil, err
 		}
 	}
-	if _, reused := t.inodes[t.lastNumber]; reused {
+	if _, reused := t.numbered[t.lastNumber]; reused {
 		if err := t.maps.ruleCache.made.Clear(context.Background()); err != nil {
 			return nil, err
 		}
@@ -125,9 +128,14 @@ func (t *tables) add(id identity, inode uint64, rows *cfi.Table) (*loadedFile, e
 	if err := t.write(file, rows); err != nil {
 		return nil, err
 	}
-	t.numbering.Lock()
-	t.inodes[file.File] = inode
-	t.numbering.Unlock()
+	if python != nil {
+		t.python.open(&t.maps.pythonNames)
+		if err := t.maps.interpreters.put(file.File, *python); err != nil {
+			return nil, err
+		}
+		file.IsPython = true
+	}
+	t.hold(file.File, held)
 	t.byIdentity[id], t.loaded = file, append(t.loaded, file)
 	delete(t.unreadable, id)
 	return file, t.maps.files.put(id, file.table)
@@ -177,7 +185,7 @@ func (t *tables) dropOldest() error {
 	t.loaded = t.loaded[1:]
 	delete(t.byIdentity, file.identity)
 	delete(t.byVersion, file.version)
-	err := t.maps.files.remove(file.identity)
+	err := errors.Join(t.maps.files.remove(file.identity), t.maps.interpreters.remove(file.File))
 	for level, width := range file.widths {
 		for index := range width {
 			err = errors.Join(err, t.maps.nodes.remove(nodeKey{uint32(file.File), uint32(level), uint32(index)}))
@@ -205,11 +213,4 @@ func (t *tables) retry() (err error) {
 		}
 	}
 	return err
-}
-
-// Inode returns the inode of the file that has a number, or 0.
-func (u *Unwinder) Inode(file int) uint64 {
-	u.tables.numbering.Lock()
-	defer u.tables.numbering.Unlock()
-	return u.tables.inodes[uint16(file)]
 }

@@ -49,7 +49,7 @@ type Unwinder struct {
 // New returns an unwinder that calls opened whenever it starts to take kernel or user stacks.
 func New(history *images.History, opened func(user bool)) *Unwinder {
 	u := &Unwinder{history: history, maps: newKernelMaps(), losses: map[Reason]int{}}
-	u.Store, u.tables.maps, u.tables.inodes = newStore(u.maps), u.maps, map[uint16]uint64{}
+	u.Store, u.tables.maps, u.tables.numbered = newStore(u.maps), u.maps, map[uint16]*images.Held{}
 	u.running, u.stop = context.WithCancel(context.Background())
 	u.maps.storing.opened = func() error {
 		opened(false)
@@ -118,7 +118,7 @@ func (u *Unwinder) startWalking() error {
 	return u.serve(u.maps.tickets, func(ticket uint64) error {
 		u.mutex.Lock()
 		defer u.mutex.Unlock()
-		return errors.Join(u.finish(ticket), u.tables.retry())
+		return errors.Join(u.finish(ticket), u.tables.retry(), u.tables.python.take(time.Second))
 	})
 }
 
@@ -176,7 +176,8 @@ func (u *Unwinder) Close() (err error) {
 
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	err = errors.Join(err, u.finishAll(), u.close())
+	err = errors.Join(err, u.finishAll(), u.close(), u.tables.python.close())
+	u.ReleaseFiles(func(*images.Held) bool { return true })
 	for _, h := range []*helper{&u.resume, &u.identify} {
 		err = errors.Join(err, h.loaded.Close(), h.private.close())
 		h.loaded = nil

@@ -25,11 +25,20 @@ def user_stack(depth, is_return, at_return_instruction):
     start.depth, start.has_returned = depth, is_return
     start.first_sp = current.task.mm.start_stack
     reason = unwind(walk, LIVE_PROCESS)
+    ticket = 0
     if reason == POSTPONED:
-        ticket = postpone(start)
+        ticket, reason = postpone(start), TABLE_LATE
+        find_python_program(walk)
+    if walk.python.table.is_python:
+        calls = bpf.buffer(PYTHON_CALLS)
+        start.python.is_taken = take_python_calls(calls, start.python, walk.python)
         if ticket:
-            return ticket, 0, image_time()
-        reason = TABLE_LATE
+            save_python_calls(ticket, calls, start.python)
+        else:
+            reason = add_python_frames(walk, lambda i: calls.words[i], reason)
+    if ticket:
+        submit(ticket)
+        return ticket, 0, image_time()
     stack, reason = conclude(walk, reason)
     return stack, reason, image_time()
 
@@ -67,9 +76,26 @@ def postpone(start):
         if bpf.probe_read_user(block, BLOCK_SIZE, add(number * BLOCK_SIZE, 0)) == 0:
             if bpf.map_update_elem(saved_blocks, key, block, IF_ABSENT) != 0:
                 break
-    postponed[key.ticket].is_saved = True
-    bpf.ringbuf_output(tickets, key, 8, 0)
     return key.ticket
+
+def save_python_calls(ticket, calls, tally):
+    key = bpf.buffer(BLOCK_KEY)
+    key.ticket = ticket
+    block = bpf.buffer(BLOCK)
+    for i in range(tally.words):
+        block.words[i % BLOCK_WORDS] = calls.words[i]
+        if i % BLOCK_WORDS == BLOCK_WORDS - 1 or i == tally.words - 1:
+            key.number = i // BLOCK_WORDS
+            if bpf.map_update_elem(saved_blocks, key, block, IF_ABSENT) != 0:
+                tally.is_taken = False
+    postponed[ticket].python = tally
+
+def submit(ticket):
+    """Tells the script that all of a postponed stack has been saved."""
+    key = bpf.buffer(BLOCK_KEY)
+    key.ticket = ticket
+    postponed[ticket].is_saved = True
+    bpf.ringbuf_output(tickets, key, 8, 0)
 
 def read_saved(address):
     address = add(address, 0)
@@ -101,6 +127,8 @@ def resume():
         # What is missing may have been in the process, and not in the copy.
         if reason in (BAD_RETURN_ADDRESS, NOT_CODE):
             reason = TABLE_LATE
+        if walk.python.table.is_python:
+            reason = add_python_frames(walk, lambda i: read_saved(8 * i), reason)
         stack, reason = conclude(walk, reason)
         request.value.stack, request.value.reason = stack, reason
 

@@ -140,11 +140,14 @@ def unwind(walk, process):
                 return problem
             if problem:
                 return doubt if problem == NOT_CODE else problem
+            if walk.code.table.is_python:
+                walk.python = walk.code
 
         rule = rules[rule_number(walk.code, site) or guess_rule(walk, process)]
         if walk.guessed and not is_return_address(walk, process, rule):
             return doubt
         exact = walk.interrupted or rule.kind == SIGNAL
+        walk.stack_pointers[walk.count] = add(walk.registers[SP], 0)
         push(walk, INTERRUPTED if exact else RETURN, walk.code.table.file << FILE_SHIFT | pc)
         if walk.count == walk.start.depth or is_outermost(walk, rule):
             return 0
