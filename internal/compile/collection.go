@@ -8,6 +8,9 @@ import (
 
 func (v *tuple) attribute(t *typer, name string) value {
 	if i := slices.Index(v.names, name); i >= 0 {
+		if v.reading && name == "scaled" {
+			requireEstimate(t, v)
+		}
 		return v.items[i]
 	}
 	return t.noAttribute(v.describe(), name, v.names...)

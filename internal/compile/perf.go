@@ -46,7 +46,34 @@ func (p *perfValue) read(t *typer, args arguments) value {
 	}
 	count, enabled, running := word(0), word(8), word(16)
 	scaled := t.compute(natural, &perfScaleOp{Count: count, Enabled: enabled, Running: running})
-	return &tuple{names: []string{"value", "enabled", "running", "scaled"}, items: []value{count, enabled, running, scaled}}
+	return &tuple{names: []string{"value", "enabled", "running", "scaled"}, items: []value{count, enabled, running, scaled}, reading: true}
+}
+
+func isReading(v value) bool {
+	record, ok := v.(*tuple)
+	return ok && record.reading
+}
+
+// requireEstimate guards a use of a reading's .scaled. It is not part of the
+// read, so that a probe may test .running first.
+func requireEstimate(t *typer, reading *tuple) {
+	t.emit(&requireEstimateOp{Enabled: reading.attribute(t, "enabled").(*scalar), Running: reading.attribute(t, "running").(*scalar)})
+}
+
+// requireEstimateOp ends the run if an event was wanted and has not run.
+type requireEstimateOp struct{ Enabled, Running *scalar }
+
+func (op *requireEstimateOp) generate(g *generator) {
+	enabled, running := g.shortTimes(op.Enabled, op.Running)
+	g.Unless(enabled, asm.JEq, ir.Imm(0), func() {
+		g.require(running, asm.JNE, ir.Imm(0), "a perf event has no .scaled, as it has not had its turn on this CPU")
+	})
+}
+
+// shortTimes drops the low bits of both times, so that no product with them overflows.
+func (g *generator) shortTimes(enabled, running *scalar) (_, _ ir.Operand) {
+	shift := g.log2(g.op(asm.RSh, enabled.operand, 31))
+	return g.ALU(asm.RSh, enabled.operand, shift), g.ALU(asm.RSh, running.operand, shift)
 }
 
 // perfReadOp reads a counter's count and times.
@@ -63,9 +90,7 @@ func (op *perfReadOp) generate(g *generator) {
 type perfScaleOp struct{ Count, Enabled, Running *scalar }
 
 func (op *perfScaleOp) evaluate(g *generator) ir.Operand {
-	// The times lose their low bits, so that no product overflows.
-	shift := g.log2(g.op(asm.RSh, op.Enabled.operand, 31))
-	e, r := g.ALU(asm.RSh, op.Enabled.operand, shift), g.ALU(asm.RSh, op.Running.operand, shift)
+	e, r := g.shortTimes(op.Enabled, op.Running)
 	whole, rest := g.ALU(asm.Div, op.Count.operand, r), g.ALU(asm.Mod, op.Count.operand, r)
 	return g.ALU(asm.Add, g.ALU(asm.Mul, whole, e), g.ALU(asm.Div, g.ALU(asm.Mul, rest, e), r))
 }

@@ -90,7 +90,7 @@ func samplesOf(t *typer, f *formatted) (samples starlark.Tuple, lifelike bool) {
 func eachItem(items []value, replace func(*value)) {
 	for i := range items {
 		if inner, ok := items[i].(*tuple); ok {
-			own := &tuple{slices.Clone(inner.items), inner.names}
+			own := &tuple{items: slices.Clone(inner.items), names: inner.names}
 			items[i] = own
 			eachItem(own.items, replace)
 		} else {

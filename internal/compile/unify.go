@@ -112,7 +112,7 @@ func (u *unifier) newStorage(name string, values []value) value {
 			columns[i] = append(columns[i], item)
 		}
 	}
-	result := &tuple{names: first.names}
+	result := &tuple{names: first.names, reading: !slices.ContainsFunc(values, func(v value) bool { return !isReading(v) })}
 	for i := range first.items {
 		result.items = append(result.items, u.storageFor(name, columns[i]))
 	}

@@ -153,6 +153,8 @@ func literal(n int64) *scalar {
 type tuple struct {
 	items []value
 	names []string
+	// reading marks a perf counter's reading, whose .scaled may have no value.
+	reading bool
 }
 
 func (v *tuple) describe() string {

@@ -107,6 +107,26 @@ def test_an_event_that_never_has_a_counter_gives_no_number():
     assert.eq((reading.status, reading.scaled, theirs.read().scaled), ("never scheduled", None, None))
     hog.close()
 
+def test_a_probe_gets_no_estimate_of_an_event_that_never_ran():
+    hog = perf.open("{%s}:D" % ",".join(SPELLINGS[:7]))
+    starved, seen = perf.open("cycles"), maps.counter()
+
+    def probe(ctx):
+        reading = starved.read()
+        seen["read"].add()
+        if hasattr(reading, "scaled"):  # Some kernels give a probe no times.
+            seen["timed"].add()
+            if reading.running:
+                seen["guarded"].add(reading.scaled + 1)
+            seen["unguarded"].add(reading.scaled + 1)
+
+    reader = program(probe, "rawtracepoint")
+    reader.run(cpu = CPU)
+    hog.close()
+    assert.eq((seen["read"], seen["guarded"], seen["unguarded"]), (1, 0, 0))
+    errors = [count for text, count in reader.errors.items() if "has not had its turn" in text]
+    assert.eq(errors, [1] * seen["timed"])
+
 def test_compare_gives_a_probes_cost_in_instructions():
     workload = bench.syscall("getuid")
     variants = {"probe": lambda: attach(workload.uprobe, lambda ctx: None, pid = workload.pid)}
