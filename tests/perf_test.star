@@ -1,6 +1,5 @@
 """Groups, modifiers and derived figures of perf events. tests/pmu has the hardware events."""
 
-load("@bpfsh/cgroup_events.star", "gain")
 load("@bpfsh/cgroups.star", "count_cgroups")
 load("workload.star", "writer")
 
@@ -31,18 +30,16 @@ def test_count_cgroups_takes_groups():
     assert.eq((readings[WRITES].scaled, readings[DONE].scaled), (100, 100))
     assert.eq(perf.derive(readings, 2 * readings["cpu-clock"].value), {"cpus_used": 0.5})
 
-def test_an_interval_is_scaled_cpu_by_cpu():
-    events = struct(sources = [struct(counter = perf.open("cs"))])
+def test_gains_are_scaled_cpu_by_cpu():
+    counter = perf.open("cs")
 
-    def between(before, now):
-        readings = [struct(status = "counted", per_cpu = counts) for counts in (before, now)]
-        gained = gain(events, "cs", *readings)
-        return gained.status, gained.value, gained.scaled
+    def total_of(per_cpu):
+        total = counter.total(per_cpu)
+        return total.value, total.scaled
 
-    before = [(7, 30, 10), (5, 5, 5)]
-    assert.eq(between(before, [(1007, 130, 60), (5, 105, 105)]), ("counted", 1000, 2000))
-    assert.eq(between(before, [(7, 60, 10), (5, 5, 5)]), ("never scheduled", 0, None))
-    assert.eq(between(before, before), ("counted", 0, 0))
+    assert.eq(total_of([(1000, 100, 50), (0, 100, 100)]), (1000, 2000))
+    assert.eq(total_of([(0, 30, 0), (0, 0, 0)]), (0, None))
+    assert.eq(total_of([(0, 0, 0), (0, 0, 0)]), (0, 0))
 
 def test_a_probe_reads_a_member_of_a_group():
     counters, seen = perf.open("{cs,cpu-clock}"), maps.var(0)
