@@ -50,6 +50,7 @@ def follow_cgroups(totals, on_match, on_removal):
     def on_change(change):
         if not change.made:
             forget(change.id)
+            totals.pop(change.id, None)  # A probe may have written the row as it was dropped.
             return
         if change.parent in paths:
             path = paths[change.parent].rstrip("/") + "/" + change.name

@@ -49,32 +49,40 @@ def make_slicer(events, row, totals):
     def restart_time():
         began, now = slices[0].began, nsecs()
         slices[0].began = now
-        return now - began
+        return _unchecked(now - began)
 
     def restart(i, source, elapsed):
         """Notes where counter i starts the new slice, and returns what it gained in the old one."""
         if source.name == "cpu-clock" and not events.hardware:
             return struct(value = elapsed, enabled = elapsed, waiting = 0)  # It is the time itself.
-        reading, start = source.counter.read(times = events.timed), slices[0].start[i]
-        value, value_mark = _advance(start.value, reading.value)
+        reading = source.counter.read(times = events.timed)
         if events.timed:
-            enabled, enabled_mark = _advance(start.enabled, reading.enabled)
-            waiting, waiting_mark = _advance(start.waiting, reading.enabled - reading.running)
+            enabled = gain_of(i, "enabled", reading.enabled)
+            waiting = gain_of(i, "waiting", reading.enabled - reading.running)
         elif source.clock != None:
-            running, waiting_mark = _advance(start.waiting, source.clock.read(times = False).value)
-            enabled, enabled_mark, waiting = elapsed, 0, elapsed - running
+            running = gain_of(i, "waiting", source.clock.read(times = False).value)
+            enabled, waiting = elapsed, elapsed - running
         else:
-            enabled, enabled_mark, waiting, waiting_mark = elapsed, 0, 0, 0
-        slices[0].start[i] = (value_mark, enabled_mark, waiting_mark)
+            enabled, waiting = elapsed, 0
+        value = gain_of(i, "value", reading.value)
         return struct(value = value, enabled = enabled, waiting = waiting)
+
+    def gain_of(i, field, count):
+        gain, mark = _advance(slices[0].start[i][field], count)
+        slices[0].start[i][field] = mark
+        return gain
 
     def charge(group, gains):
         """Adds the gains to a cgroup and its ancestors, where they are watched."""
+        ancestors = group.level - state[_TOP_LEVEL]
+        if ancestors < 0:
+            return
         node = group.kn
-        for step in range(group.level + 1 - state[_TOP_LEVEL]):
-            if step:
+        add_gains(node.id, gains)
+        if ancestors:  # Even a loop of no turns is a call.
+            for _ in range(ancestors):
                 node = node[PARENT]
-            add_gains(node.id, gains)
+                add_gains(node.id, gains)
 
     def add_gains(id, gains):
         if id in totals:
@@ -153,7 +161,11 @@ def make_slicer(events, row, totals):
     return struct(start = start, flush = flush, reach = reach, close = close)
 
 def _add(count, gain):
-    return count.value + gain.value, count.enabled + gain.enabled, count.waiting + gain.waiting
+    return [_unchecked(count[field] + gain[field]) for field in ("value", "enabled", "waiting")]
+
+def _unchecked(count):
+    """In the kernel: spares a test for overflow, as 63 bits of nanoseconds last for centuries."""
+    return cast(count, btf.s64)
 
 def _advance(mark, count):
     """In the kernel: what a count has gained since a mark, and the mark for next time.
@@ -163,7 +175,7 @@ def _advance(mark, count):
     """
     still_ended = mark == ~count
     start = count if still_ended else max(mark, 0)
-    return count - start, mark if still_ended else count
+    return _unchecked(count - start), mark if still_ended else count
 
 def _ended(mark):
     """In the kernel: the mark of a counter that has stopped is the complement of its count."""

@@ -134,6 +134,11 @@ type findOrInsertOp struct {
 }
 
 func (op *findOrInsertOp) evaluate(g *generator) ir.Operand {
+	if op.Map.isArray() { // it has every slot that it can have
+		found := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(op.Map), op.Key)
+		g.Branch(found, asm.JEq, ir.Imm(0), op.Failed)
+		return found
+	}
 	return g.findOrInsert(ir.MapRef(op.Map), op.Key, func() ir.Operand {
 		zero := newBuffer(op.Size)
 		g.zero(zero, op.Size)
