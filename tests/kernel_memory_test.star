@@ -15,6 +15,7 @@ $^F = 1000;
 chomp($folder = `mktemp -d -p /dev/shm`);
 system("mkdir", "-p", "$folder/$deep");
 setpgrp;
+chdir("/");
 for (1..3) { fork or sleep 600, exit }
 $poll = syscall($epoll_create1, 0);                     # 3
 $memory = syscall($memfd_create, $name = "pages", 0);   # 4
@@ -132,6 +133,16 @@ def test_paths():
         assert.eq((paths.read()[0].path, kernel.path(file_of(CHILD_TASK, fd))), (expected, expected))
     assert.eq(probe.errors, {})
     assert.eq(on_both_sides(lambda: kernel.path(CHILD_TASK.fs.pwd)), link_of("cwd"))
+
+def test_paths_inside_a_loop():
+    pairs = maps.counter()
+
+    def note(task):
+        pairs[kernel.path(task.fs.pwd, 64), kernel.path(task.mm.exe_file, 64)].add()
+
+    probe = load_probe(lambda: each_in_list(CHILD_TASK.children, TASK, "sibling", note))
+    probe.run()
+    assert.eq((pairs.items(), probe.errors), ([(("/", link_of("exe")), 3)], {}))
 
 def test_a_long_path_is_counted():
     paths = maps.stream()
