@@ -56,8 +56,15 @@ def subject():
 
 CHILD, CHILD_TASK = subject()
 
-def link_of(name):
-    return run(["readlink", "/proc/%d/%s" % (CHILD.pid, name)], capture = True).stdout.removesuffix("\n")
+# The kernel does not spell the path of descriptor 9, which is too long.
+DESCRIPTORS = [fd for fd in range(3, 19) if fd != 9]
+
+def read_links():
+    links = ["cwd", "exe"] + ["fd/%d" % fd for fd in DESCRIPTORS]
+    command = ["readlink"] + ["/proc/%d/%s" % (CHILD.pid, link) for link in links]
+    return dict(zip(links, run(command, capture = True).stdout.splitlines()))
+
+LINKS = read_links()
 
 def on_both_sides(expression):
     in_script = expression()
@@ -92,6 +99,7 @@ def test_addresses():
     assert.true(on_both_sides(lambda: container_of(0, TASK, "tasks") == 0))
     assert.true(on_both_sides(lambda: address_of(task) == task and task.worker_private == 0 and task != 0))
     assert.eq(on_both_sides(lambda: (cast(-1, btf.u16), cast(255, btf.s8), cast(256, btf.bool))), (65535, -1, True))
+    assert.eq(task.worker_private, 0)
     assert.eq((hex(task), sprintf("%p", task)), (hex(int(task)),) * 2)
     for wrong, message in [
         (lambda: container_of(task.se, TASK, "tasks"), "leads to struct sched_entity"),
@@ -127,12 +135,12 @@ def test_printing():
 def test_paths():
     paths = maps.stream()
     probe = load_probe(lambda ctx: paths.emit(path = kernel.path(file_of(CHILD_TASK, ctx.arg0), 4096)))
-    for fd in [fd for fd in range(3, 19) if fd != 9]:
+    for fd in DESCRIPTORS:
         probe.run(args = [fd])
-        expected = link_of("fd/%d" % fd)
+        expected = LINKS["fd/%d" % fd]
         assert.eq((paths.read()[0].path, kernel.path(file_of(CHILD_TASK, fd))), (expected, expected))
     assert.eq(probe.errors, {})
-    assert.eq(on_both_sides(lambda: kernel.path(CHILD_TASK.fs.pwd)), link_of("cwd"))
+    assert.eq(on_both_sides(lambda: kernel.path(CHILD_TASK.fs.pwd)), LINKS["cwd"])
 
 def test_paths_inside_a_loop():
     pairs = maps.counter()
@@ -142,16 +150,16 @@ def test_paths_inside_a_loop():
 
     probe = load_probe(lambda: each_in_list(CHILD_TASK.children, TASK, "sibling", note))
     probe.run()
-    assert.eq((pairs.items(), probe.errors), ([(("/", link_of("exe")), 3)], {}))
+    assert.eq((pairs.items(), probe.errors), ([(("/", LINKS["exe"]), 3)], {}))
 
 def test_a_long_path_is_counted():
     paths = maps.stream()
     probe = load_probe(lambda: paths.emit(path = kernel.path(file_of(CHILD_TASK, 5))))
     probe.run()
-    assert.eq(paths.read()[0].path, link_of("fd/5")[:1024])
+    assert.eq(paths.read()[0].path, LINKS["fd/5"][:1024])
     only_fault(probe, "a path was truncated to 1024 bytes", 1)
-    length = len(link_of("cwd"))
-    assert.eq(on_both_sides(lambda: kernel.path(CHILD_TASK.fs.pwd, length)), link_of("cwd"))
+    length = len(LINKS["cwd"])
+    assert.eq(on_both_sides(lambda: kernel.path(CHILD_TASK.fs.pwd, length)), LINKS["cwd"])
 
 def test_a_path_beyond_the_kernels_own_limit():
     paths, file = maps.stream(), file_of(CHILD_TASK, 9)

@@ -118,6 +118,16 @@ func TestREPLCompletes(t *testing.T) {
 	r.enter("a_lo\t.upp\t()\r", `"ABC"`)
 }
 
+func TestREPLCompletesAKernelPointersMembers(t *testing.T) {
+	needsBPF(t)
+	r := startREPL(t, "-i", "-e", `found = maps.stream()
+program(lambda: found.emit(task = current.task.group_leader), "rawtracepoint").run()
+task = cast(found.read()[0].task, btf.pointer(btf.kernel["struct task_struct"]))`)
+	r.enter("task.group_lea\t.thread_pi\t.numbers[0].nr == task.pid\r", "True")
+	r.enter("task.thread_pid.numbers[0].ns.child_reap\t == 0\r", "False")
+	r.enter("task.fs.root\r", "}")
+}
+
 func TestREPLGivesChildrenTheTerminal(t *testing.T) {
 	r := startREPL(t)
 	r.send("r = run(['sh', '-c', 'test -t 1 && echo $((6 * 7)) && read x && echo got $x'])\r")

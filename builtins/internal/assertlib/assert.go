@@ -89,7 +89,7 @@ func assertCompare(call *api.Call, op syntax.Token) error {
 	if err := call.Unpack(&got, &want, &msg); err != nil {
 		return err
 	}
-	holds, err := starlark.CompareDepth(op, got, want, assertDepth)
+	holds, err := starlark.CompareDepth(op, render.AsNumber(got), render.AsNumber(want), assertDepth)
 	switch {
 	case err != nil:
 		return assertFailure(msg, "cannot compare %s with %s: %v", render.Brief(got), render.Brief(want), err)

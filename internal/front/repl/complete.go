@@ -4,9 +4,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 )
@@ -58,24 +60,29 @@ func indexedBy(globals starlark.StringDict, head string) (keyed, bool) {
 	return value, ok && isIndex
 }
 
-// dottedName is the one that text ends with.
-func dottedName(text string) string {
-	return text[len(strings.TrimRightFunc(text, func(r rune) bool { return r == '.' || isNameRune(r) })):]
-}
+// dottedName is the one that text ends with. It may have indexes that are numbers, as in tasks[0].mm.
+func dottedName(text string) string { return lastPath().FindString(text) }
+
+var lastPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\pL\pN_.]|\[-?[0-9]+\])*$`) })
 
 func isNameRune(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // lookUp finds the value of a dotted name, or nil.
 func lookUp(globals starlark.StringDict, path string) starlark.Value {
-	names := strings.Split(path, ".")
-	value := globals[names[0]]
-	for _, name := range names[1:] {
-		owner, ok := value.(starlark.HasAttrs)
-		if !ok {
+	steps := strings.Split(strings.ReplaceAll(path, "[", ".["), ".")
+	value := globals[steps[0]]
+	for _, step := range steps[1:] {
+		var err error
+		if value == nil {
+			return nil
+		} else if strings.HasPrefix(step, "[") {
+			value, err = starlark.EvalOptions(&syntax.FileOptions{}, new(starlark.Thread), "", "x"+step, starlark.StringDict{"x": value})
+		} else if owner, ok := value.(starlark.HasAttrs); ok {
+			value, err = owner.Attr(step)
+		} else {
 			return nil
 		}
-		var err error
-		if value, err = owner.Attr(name); err != nil {
+		if err != nil {
 			return nil
 		}
 	}

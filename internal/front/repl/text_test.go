@@ -23,6 +23,7 @@ func TestComplete(t *testing.T) {
 	globals := evaluate(t, `
 hooks = ["kprobe:vfs_read", "kprobe:vfs_write", "tracepoint:sched:sched_switch", "tracepoint:sched:sched_waking"]
 kernel = struct(hooks = lambda pattern: hooks, info = struct(release = "6"))
+items = [kernel]
 denied = 1`)
 	for head, want := range map[string]string{
 		"":                               "|    ",
@@ -31,6 +32,8 @@ denied = 1`)
 		"é(kernel.":                      "é(kernel.|hooks info",
 		"kernel.info.r":                  "kernel.info.|release",
 		"kernel.hooks().":                "kernel.hooks().|",
+		"f(items[-1].info.":              "f(items[-1].info.|release",
+		"items[1].":                      "items[1].|",
 		"nothing.a.b":                    "nothing.a.|",
 		`print("k`:                       `print("k|`,
 		`attach("k`:                      `attach("|kprobe: kretprobe:`,
