@@ -27,8 +27,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show what this kernel and these privileges allow",
 		Long: `Show what this kernel and these privileges allow, and how to get the rest. Each kind of
-hook is tried for a moment with a program that does nothing. The exit status is 3 if
-no kind works.`,
+hook is tried for a moment with a program that does nothing. A kind that could change
+what the kernel does is never attached. The exit status is 3 if no kind works.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return doctor(cmd.Context()) },
 	}

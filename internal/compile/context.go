@@ -142,7 +142,11 @@ func (op *contextFieldOp) evaluate(g *generator) ir.Operand {
 type contextPointerOp struct{ Offset int64 }
 
 func (op *contextPointerOp) evaluate(g *generator) ir.Operand {
-	return g.LoadPointer(g.Context().Plus(op.Offset))
+	pointer := g.LoadPointer(g.Context().Plus(op.Offset))
+	if g.target.Kind().IsIterator() { // NULL only after the last object, but the verifier wants each load checked
+		g.Branch(pointer, asm.JEq, ir.Imm(0), g.exit)
+	}
+	return pointer
 }
 
 // contextPlace is the context as kernel memory.

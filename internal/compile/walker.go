@@ -33,14 +33,21 @@ func (w *walker) probe(fn *starlark.Function) {
 	if fn.NumParams() > 0 {
 		args.positional = []value{&context{}}
 	}
+	if w.target.Kind().IsIterator() {
+		beginElement(w.typer)
+	}
 	result := w.inline(w.scriptClosure(fn), args)
 	if w.target.Kind().Result() != hook.ResultIgnored {
 		s, _ := w.ints.asScalar(w.force(w.asResult(result, map[*phi]value{})))
-		w.emit(&returnOp{X: s})
+		if w.target.Kind().Result() == hook.ResultIsErrno {
+			w.emit(&returnErrnoOp{X: s})
+		} else {
+			w.emit(&returnOp{X: s})
+		}
 	}
 }
 
-// asResult gives the bits of each path's result, and zero for one that is not
+// asResult gives the bits of each path's result, and the neutral one for what is not
 // a number, so that some paths may return an int and others None.
 func (w *walker) asResult(result value, seen map[*phi]value) value {
 	if m, ok := result.(*phi); ok {
@@ -56,13 +63,16 @@ func (w *walker) asResult(result value, seen map[*phi]value) value {
 	if result == nil {
 		return nil
 	}
+	if w.target.Kind().Result() == hook.ResultIsErrno {
+		return asErrno(w.typer, w.force(result))
+	}
 	if s, ok := w.ints.asScalar(w.force(result)); ok {
 		if w.target.Kind().Result() == hook.ResultCutTo32Bits && !signed(32).holds(s.scalarType) {
 			w.emit(&keepWideResultOp{X: s})
 		}
 		return w.compute(signed64, &numberOp{X: s})
 	}
-	return literal(0)
+	return literal(int64(w.target.Kind().NeutralResult()))
 }
 
 // keepWideResultOp stores a result that the kernel would cut, for program.run to find.

@@ -131,6 +131,9 @@ func trampolineContext(h Hook, function Function) Context {
 		words += int(sizeOf(parameter.Type)+7) / 8
 	}
 	context.Raw = slots(words)
+	if h.Kind.Result() == ResultIsErrno {
+		context.Implicit[FailureArgument] = failureArgument(h, proto.Return)
+	}
 	if h.Kind.IsReturn() {
 		context.Return = &Argument{Name: "ret", Type: proto.Return, Place: Place{Offset: 8 * int64(words)}}
 	}

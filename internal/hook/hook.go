@@ -27,6 +27,8 @@ type Hook struct {
 	// Period is the number of events or units between samples, or 0 if it was
 	// left out.
 	Period uint64
+	// Detail is what follows the name: a watchpoint's length and mode, or the id of an iterator's map.
+	Detail string
 	// Site picks one of several places that a name stands
 	// for in a binary, as each has its own arguments. It is not spelled.
 	Site uint64
@@ -40,6 +42,13 @@ func (h Hook) Whole() Hook {
 
 // IsBare reports whether h names a kind and nothing more.
 func (h Hook) IsBare() bool { return h.Name == "" }
+
+// Address reads a Name that is a number in hexadecimal.
+func (h Hook) Address() (address uint64, ok bool) {
+	digits, isHex := strings.CutPrefix(h.Name, "0x")
+	address, err := strconv.ParseUint(digits, 16, 64)
+	return address, isHex && err == nil
+}
 
 // IsPattern reports whether h holds a wildcard.
 func (h Hook) IsPattern() bool {
@@ -59,6 +68,9 @@ func (h Hook) String() string {
 	}
 	if h.Offset != 0 {
 		text += "+" + strconv.FormatUint(h.Offset, 10)
+	}
+	if h.Detail != "" {
+		text += ":" + h.Detail
 	}
 	if h.Period != 0 {
 		text += ":" + strconv.FormatUint(h.Period, 10)

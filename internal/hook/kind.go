@@ -53,6 +53,7 @@ type description struct {
 	trial        string
 	oftenMissing bool
 	registered   bool
+	takesPacket  bool
 }
 
 // Result says what becomes of the value that a program returns.
@@ -65,6 +66,8 @@ const (
 	ResultUsed
 	// ResultCutTo32Bits means that a test run hands its low 32 bits to the caller.
 	ResultCutTo32Bits
+	// ResultIsErrno means that a negative errno makes the hooked call fail, and 0 lets it go on.
+	ResultIsErrno
 )
 
 // KernelStack says where the kernel starts the walk for bpf_get_stack.
@@ -110,7 +113,7 @@ func joinKinds(separator string, has func(Kind) bool) string {
 func (k Kind) String() string { return k.facts().name }
 
 // Usage shows how a hook of this kind is spelled.
-func (k Kind) Usage() string { return k.String() + ":" + k.facts().usage }
+func (k Kind) Usage() string { return strings.TrimSuffix(k.String()+":"+k.facts().usage, ":") }
 
 // Summary says, for help, when such a hook fires.
 func (k Kind) Summary() string { return k.facts().summary }
@@ -132,7 +135,7 @@ func (k Kind) AttachType() ebpf.AttachType { return k.facts().attach }
 
 // Targeted reports whether a program is loaded for one hook of this kind alone.
 func (k Kind) Targeted() bool {
-	return k.ProgramType() == ebpf.Tracing || k.ProgramType() == ebpf.StructOps
+	return k.ProgramType() == ebpf.Tracing || k.ProgramType() == ebpf.LSM || k.ProgramType() == ebpf.StructOps
 }
 
 // HasCookie reports whether a program of this kind may call
@@ -142,6 +145,15 @@ func (k Kind) HasCookie() bool { return k.facts().cookie }
 
 // Result says what becomes of the value that a program returns.
 func (k Kind) Result() Result { return k.facts().result }
+
+// ChangesKernel reports whether a probe of this kind can change what the kernel does.
+func (k Kind) ChangesKernel() bool { return k.Result() == ResultIsErrno }
+
+// IsIterator reports whether a probe runs for each of some objects, when the script asks for a pass.
+func (k Kind) IsIterator() bool { return k.AttachType() == ebpf.AttachTraceIter }
+
+// TakesPacket reports whether its programs are only loaded, and test-run on a packet.
+func (k Kind) TakesPacket() bool { return k.facts().takesPacket }
 
 // NeutralResult is what a program returns to leave everything else as it was.
 func (k Kind) NeutralResult() int32 { return k.facts().neutral }
@@ -171,11 +183,12 @@ func (k Kind) StackLacksEntry() bool { return k.facts().stackLacksEntry }
 func (k Kind) UserStackStartsAtCaller() bool { return k.facts().userStackStartsAtCaller }
 
 // Trial spells a hook that seldom fires, and that can be attached wherever this kind can.
+// It is "" for a kind that is checked without attaching anything.
 func (k Kind) Trial() string { return k.facts().trial }
 
 // IsOftenMissing reports whether many kernels are built without this kind, or refuse it.
 func (k Kind) IsOftenMissing() bool { return k.facts().oftenMissing }
 
 // IsAttachable reports whether a program is attached to such a hook. If not, it
-// is registered with others as a member of a table.
-func (k Kind) IsAttachable() bool { return !k.facts().registered }
+// is registered with others as a member of a table, or takes a packet.
+func (k Kind) IsAttachable() bool { return !k.facts().registered && !k.TakesPacket() }

@@ -7,8 +7,9 @@ var kinds = []Kind{
 	Kprobe, Kretprobe, Fentry, Fexit,
 	Tracepoint, RawTracepoint, BTFTracepoint,
 	Uprobe, Uretprobe, USDT,
-	Profile, Software, Hardware,
-	StructOps,
+	Profile, Software, Hardware, Watchpoint,
+	Iterator, ModifyReturn, LSM,
+	StructOps, XDP, TC, SocketFilter, CgroupSKB,
 }
 
 // Kprobe is an instruction of a kernel function.
@@ -230,6 +231,58 @@ var Hardware = Kind{&description{
 	trial:       "hardware:cycles:1000000000",
 }}
 
+// Watchpoint is an access to some bytes, caught by the processor's debug registers.
+// It has no cookie, as a new thread's copy of the event does not inherit one.
+var Watchpoint = Kind{&description{
+	name:        "watchpoint",
+	usage:       "[BINARY:]VARIABLE[+OFFSET]:LENGTH[:MODE]",
+	aliases:     []string{"w"},
+	parse:       parseWatchpoint,
+	takesOffset: true,
+	completion:  "watchpoint:",
+	program:     ebpf.PerfEvent,
+	bareContext: SampleContext,
+	kernelStack: StackMayBeEmpty,
+}}
+
+// Iterator is each of the kernel's objects of one type.
+var Iterator = Kind{&description{
+	name:       "iter",
+	usage:      "NAME[:MAP_ID]",
+	aliases:    []string{"it", "iter.s"},
+	parse:      parseIterator,
+	completion: "iter:",
+	program:    ebpf.Tracing,
+	attach:     ebpf.AttachTraceIter,
+}}
+
+// ModifyReturn is the entry of a kernel function that a probe may make fail.
+var ModifyReturn = Kind{&description{
+	name:            "fmod_ret",
+	usage:           "FUNC",
+	aliases:         []string{"fmod_ret.s"},
+	parse:           parseKernelFunction,
+	completion:      "fmod_ret:",
+	program:         ebpf.Tracing,
+	attach:          ebpf.AttachModifyReturn,
+	result:          ResultIsErrno,
+	stackLacksEntry: true,
+	oftenMissing:    true,
+}}
+
+// LSM is a question that the kernel puts to its security modules.
+var LSM = Kind{&description{
+	name:         "lsm",
+	usage:        "NAME",
+	aliases:      []string{"lsm.s"},
+	parse:        parseName,
+	completion:   "lsm:",
+	program:      ebpf.LSM,
+	attach:       ebpf.AttachLSMMac,
+	result:       ResultIsErrno,
+	oftenMissing: true,
+}}
+
 // StructOps is a member of a kernel operations table.
 var StructOps = Kind{&description{
 	name:       "struct_ops",
@@ -240,3 +293,11 @@ var StructOps = Kind{&description{
 	result:     ResultUsed,
 	registered: true,
 }}
+
+// The kinds that take a packet. The neutral result of each lets the packet through.
+var (
+	XDP          = packetKind("xdp", ebpf.XDP, 2, xdpContext)
+	TC           = packetKind("tc", ebpf.SchedCLS, 0, socketBufferContext, "classifier", "sched_cls")
+	SocketFilter = packetKind("socket_filter", ebpf.SocketFilter, -1, socketBufferContext, "socket")
+	CgroupSKB    = packetKind("cgroup_skb", ebpf.CGroupSKB, 1, socketBufferContext, "cgroup")
+)

@@ -4,6 +4,7 @@ package tracer
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -17,6 +18,9 @@ import (
 // The scope's process and cgroup restrict it.
 func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*Link, error) {
 	process, group := scope.Process, scope.Cgroup
+	if err := checkScope(hooks, scope); err != nil {
+		return nil, err
+	}
 	attacher := Attacher(call.State)
 	plan, err := attacher.Resolve(hooks, scope)
 	if err != nil {
@@ -52,6 +56,23 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 			link.Place(), len(skipped), len(skipped)+len(link.Link.Attached), skipped[0].Err)
 	}
 	return link, nil
+}
+
+// checkScope lets nothing change what the kernel does for every task by accident.
+func checkScope(hooks []hook.Hook, scope attach.Scope) error {
+	restricted := scope.Process != nil || scope.Cgroup != nil
+	if restricted && scope.WholeMachine {
+		return errors.New("whole_machine = True contradicts pid= and cgroup=; give one or the other")
+	}
+	for _, h := range hooks {
+		if h.Kind.TakesPacket() {
+			return hook.OnlyTestRun(h.Kind)
+		}
+		if h.Kind.ChangesKernel() && !restricted && !scope.WholeMachine {
+			return fmt.Errorf("%s changes what the kernel does; give pid= or cgroup=, or whole_machine = True if it is meant for every process", h)
+		}
+	}
+	return nil
 }
 
 func (l *Link) attachAll(call *api.Call, code Code) error {

@@ -1,9 +1,7 @@
 package tracer
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
@@ -65,17 +63,8 @@ func typeInDWARF(call *api.Call, path string, v globals.Variable) (btf.Type, err
 }
 
 func mappingOf(process *pidns.Process, path string, v *compile.UserVariable) (mapping compile.Mapping, err error) {
-	mappings, err := procmaps.Read(process.Dir)
-	if err != nil || len(mappings) == 0 {
-		return mapping, errors.Join(fmt.Errorf("process %d has ended", process.PID), err)
+	if mapping.Base, err = locate.Base(process, path, v.Inode, v.Layout); err == nil {
+		mapping.StartCode, mapping.StartStack, err = procmaps.Starts(process.Dir)
 	}
-	resolved, _ := filepath.EvalSymlinks(path)
-	for _, m := range mappings {
-		if m.Executable && (m.Inode == v.Inode || m.Path == resolved) {
-			mapping.Base = m.Start - m.Offset - v.Layout.CodeShift
-			mapping.StartCode, mapping.StartStack, err = procmaps.Starts(process.Dir)
-			return mapping, err
-		}
-	}
-	return mapping, fmt.Errorf("process %d has not loaded %s; a child that spawn holds has no libraries yet", process.PID, path)
+	return mapping, err
 }

@@ -19,12 +19,13 @@ const exampleLink = `link = attach("tracepoint:syscalls:sys_enter_getuid", [asm.
 
 func declareAttach(globals *api.Module) {
 	globals.Func(api.Doc{
-		Signature: "attach(hook, code=None, pid=None, cgroup=None, files_of=None)",
+		Signature: "attach(hook, code=None, pid=None, cgroup=None, files_of=None, whole_machine=False)",
 		Text: "Runs `code` on a hook, a pattern or a list of them, and returns a link once the probe is live. `code` is a function, " +
 			"a list of instructions, an `asm.func` or a loaded program; a program alone goes to the hook that it was loaded for. " +
 			"`pid` restricts it to all the threads of one process, and `cgroup` to a cgroup and its descendants. " +
 			"Either decides which files a user hook's binary stands for. `files_of`, the pid of a spawned child, decides that alone, " +
-			"for the child and its descendants, and restricts nothing.",
+			"for the child and its descendants, and restricts nothing. " +
+			"An `fmod_ret` or `lsm` hook changes what the kernel does, so it needs `pid`, `cgroup` or `whole_machine = True`.",
 		Example: exampleLink + "print(link.hooks)",
 	}, attachCode)
 }
@@ -33,7 +34,8 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	var where, code starlark.Value
 	var process, command unpack.Process
 	var group cgrouplib.Arg
-	if err := call.Unpack(&where, &code, &process, &group, &command); err != nil {
+	var wholeMachine bool
+	if err := call.Unpack(&where, &code, &process, &group, &command, &wholeMachine); err != nil {
 		return nil, err
 	}
 	tracer.NoteCgroup(call.State, group.Cgroup)
@@ -57,7 +59,7 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 			return nil, fmt.Errorf("files_of: process %d was not started by this script; use pid or cgroup", command.PID)
 		}
 	}
-	link, err := tracer.Attach(call, hooks, runs, attach.Scope{Process: process.Process, Cgroup: group.Cgroup, Command: command.Process})
+	link, err := tracer.Attach(call, hooks, runs, attach.Scope{Process: process.Process, Cgroup: group.Cgroup, Command: command.Process, WholeMachine: wholeMachine})
 	return newLinkValue(link), err
 }
 

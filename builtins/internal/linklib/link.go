@@ -77,6 +77,18 @@ func declareLink() {
 	attr("errors", "A compiled function's failed reads and the like, as a dict from the source line and the cause to a count.",
 		func(l *tracer.Link) (starlark.Value, error) { return tracer.ErrorsByLine(l.Programs...) })
 	linkClass.Method(api.Doc{
+		Signature: "run()",
+		Text: "Makes one pass of each of its `iter:` hooks, and delivers the probe's output as it goes. It returns None for a function, " +
+			"and for other code the text that it wrote with `bpf_seq_write` and its kin.",
+		Example: "link = attach(\"iter:task_file\", lambda ctx: print(ctx.task.comm, ctx.fd), pid = os.pid)\nlink.run()",
+		Test:    "guest",
+	}, func(l *tracer.Link, call *api.Call) (starlark.Value, error) {
+		if err := call.Unpack(); err != nil {
+			return nil, err
+		}
+		return l.Run(call)
+	})
+	linkClass.Method(api.Doc{
 		Signature: "detach()",
 		Text:      "Removes the probes, then delivers the events still queued. `.missed` and `.errors` stay readable.",
 		Example:   exampleLink + "link.detach()",

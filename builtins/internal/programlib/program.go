@@ -5,10 +5,12 @@ import (
 	"fmt"
 
 	"go.starlark.net/starlark"
+	"go.starlark.net/starlarkstruct"
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/builtins/internal/asmlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/corelib"
+	"github.com/bpfsh/bpfsh/builtins/internal/structlib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
@@ -83,7 +85,8 @@ func declareProgram(globals *api.Module) {
 	globals.Func(api.Doc{
 		Signature: "program(code, hook, name=None)",
 		Text: "Loads a function, a list of instructions or an `asm.func` without attaching it. `hook` is a hook, a bare kind such as " +
-			"\"rawtracepoint\", or another program, to load for what that one was loaded for.",
+			"\"rawtracepoint\", or another program, to load for what that one was loaded for. The kinds \"xdp\", \"tc\", " +
+			"\"socket_filter\" and \"cgroup_skb\" are for test runs on a packet.",
 		Example: exampleProgram + "print(prog.run([41]))",
 	}, newProgram)
 	corelib.CaughtClass.Attr(api.Doc{
@@ -144,9 +147,11 @@ func declareProgram(globals *api.Module) {
 		return starlark.String(listing), err
 	})
 	declareProgramMethod(api.Doc{
-		Signature: "run(args=[], cpu=None)",
+		Signature: "run(args=[], cpu=None, packet=None)",
 		Text: "Has the kernel run a raw tracepoint program once, on `cpu` if given. `args` are up to twelve 64-bit ints, and those " +
-			"left out are zero. It returns a function's result, or for instructions the low 32 bits of R0 as a signed int.",
+			"left out are zero. It returns a function's result, or for instructions the low 32 bits of R0 as a signed int.\n\n" +
+			"An XDP, tc, socket filter or cgroup_skb program takes `packet` instead: the bytes of an Ethernet frame. It then returns " +
+			"a struct of the program's `result` and the `packet` as the program left it.",
 		Example: "print(prog.run([-8], cpu = kernel.cpus[0]))",
 	}, runProgram)
 	declareProgramMethod(api.Doc{
@@ -223,9 +228,15 @@ func programDestination(call *api.Call, where starlark.Value) (hooks []hook.Hook
 
 func runProgram(p *Program, call *api.Call) (starlark.Value, error) {
 	var args starlark.Iterable = starlark.Tuple{}
-	var onCPU starlark.Value
-	if err := call.Unpack(&args, &onCPU); err != nil {
+	var onCPU, packet starlark.Value
+	if err := call.Unpack(&args, &onCPU, &packet); err != nil {
 		return nil, err
+	}
+	if packet != nil {
+		if onCPU != nil || starlark.Len(args) != 0 {
+			return nil, errors.New("a run on a packet takes neither args nor cpu")
+		}
+		return runOnPacket(p, packet)
 	}
 	cpu := loader.AnyCPU
 	if onCPU != nil {
@@ -249,4 +260,17 @@ func runProgram(p *Program, call *api.Call) (starlark.Value, error) {
 		}
 	}
 	return p.Run(words, cpu)
+}
+
+func runOnPacket(p *Program, packet starlark.Value) (starlark.Value, error) {
+	frame, ok := packet.(starlark.Bytes)
+	if !ok {
+		return nil, fmt.Errorf("packet is a %s, want bytes", packet.Type())
+	}
+	result, after, err := p.BPF.RunOnPacket([]byte(frame))
+	if err != nil {
+		return nil, err
+	}
+	fields := starlark.StringDict{"result": starlark.MakeInt(int(result)), "packet": starlark.Bytes(after)}
+	return &structlib.Struct{Struct: starlarkstruct.FromStringDict(starlarkstruct.Default, fields)}, nil
 }

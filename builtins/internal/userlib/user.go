@@ -2,7 +2,6 @@
 package userlib
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/btflib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/procmaps"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -108,14 +108,10 @@ func (v *variable) address() (uint64, error) {
 		return 0, errors.New("to read a variable in the script, give user.var a pid=")
 	}
 	mapping, err := v.Loaded()
-	if err != nil || v.Slot == 0 {
-		return mapping.Base + v.Address, err
-	}
-	slot, err := procmaps.ReadMemory(v.process.Dir, mapping.Base+v.Slot, 8)
 	if err != nil {
 		return 0, err
 	}
-	return binary.NativeEndian.Uint64(slot), nil
+	return locate.Variable(v.process, mapping.Base, v.Variable)
 }
 
 // Plain returns the value now.

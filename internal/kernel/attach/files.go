@@ -20,6 +20,8 @@ type Scope struct {
 	Cgroup  *cgroup.Cgroup
 	// Command is a child of bpfsh. It stands for its descendants too.
 	Command *pidns.Process
+	// WholeMachine is the script's word that a probe which changes the kernel is meant for every task.
+	WholeMachine bool
 }
 
 // dirs returns the folders in /proc of the processes that are in the scope now.

@@ -95,6 +95,9 @@ func (f *Filter) Close() (err error) {
 
 // Guard puts the filter before code, in a form that the code's licence allows.
 func (f *Filter) Guard(code *assemble.Func, kind hook.Kind, at source.Location) (_ *assemble.Func, err error) {
+	if kind.IsIterator() { // its current task is bpfsh, so its provider applies the scope
+		return code, nil
+	}
 	if f.process == nil || mayReadTasks(code.License) {
 		return code.WithPrefix(f.Prefix(kind, at)), nil
 	}

@@ -28,7 +28,9 @@ type functions struct {
 // function is every piece of code with one name.
 type function struct {
 	*functions
+	// Hook has the function's name and an offset, even if it was spelled as an address.
 	hook.Hook
+	spelled         hook.Hook
 	symbols, copies []kallsyms.Symbol
 }
 
@@ -78,6 +80,9 @@ func (f *functions) matching(pattern hook.Hook) ([]hook.Hook, error) {
 	if err := errors.Join(f.refresh(), f.readHookable()); err != nil {
 		return nil, err
 	}
+	if _, ok := pattern.Address(); ok {
+		return []hook.Hook{pattern}, nil
+	}
 	var hooks []hook.Hook
 	for s := range f.table.Functions() {
 		if !hook.Match(pattern.Name, s.Name) || !inModule(pattern.Scope, s) || f.isFreed(s) || !f.isHookable(s) {
@@ -99,9 +104,12 @@ func (f *functions) find(h hook.Hook) (function, error) {
 			return function{}, err
 		}
 	}
+	if address, ok := h.Address(); ok {
+		return f.findAt(h, address+h.Offset)
+	}
 	elsewhere := func(s kallsyms.Symbol) bool { return !inModule(h.Scope, s) }
 	all, copies := f.table.Named(h.Name)
-	found := function{f, h, slices.DeleteFunc(slices.Clone(all), elsewhere), slices.DeleteFunc(copies, elsewhere)}
+	found := function{f, h, h, slices.DeleteFunc(slices.Clone(all), elsewhere), slices.DeleteFunc(copies, elsewhere)}
 	switch {
 	case len(found.symbols) > 0:
 		if found.symbols = slices.DeleteFunc(found.symbols, f.isFreed); len(found.symbols) == 0 {
@@ -127,6 +135,24 @@ func (f *functions) find(h hook.Hook) (function, error) {
 	return found, noSuch(h, "function (it may be inlined, or in a module that is not loaded)", h.Name, names)
 }
 
+// findAt finds the one function that an address is in.
+func (f *functions) findAt(h hook.Hook, address uint64) (function, error) {
+	if err := f.table.CheckAddresses(); err != nil {
+		return function{}, fmt.Errorf("%s: %w", h, err)
+	}
+	inside, ok := f.table.Containing(address)
+	names := f.table.Aliases(inside)
+	i := slices.IndexFunc(names, kallsyms.Symbol.IsFunction)
+	if !ok || i < 0 || f.isFreed(inside) || !inModule(h.Scope, inside) {
+		return function{}, fmt.Errorf("%s: no function of the running kernel is at that address; addresses change with each boot", h)
+	}
+	found := function{functions: f, Hook: h, spelled: h, symbols: names[i : i+1]}
+	if found.Name, found.Offset = names[i].Name, address-inside.Address; found.Offset != 0 && h.Kind.IsReturn() {
+		return function{}, fmt.Errorf("%s is %d bytes into %s; a return probe takes the address of a function's start", h, found.Offset, found.Name)
+	}
+	return found, nil
+}
+
 func (f function) copyNames() string {
 	var names []string
 	for _, s := range f.copies {
@@ -142,7 +168,7 @@ func (f function) resolved() resolved {
 		address uint64
 		copies  int
 	}
-	r := resolved{Hook: f.Hook}
+	r := resolved{Hook: f.spelled}
 	if address := f.symbols[0].Address; address != 0 {
 		r.place = place{f.Kind, address + f.Offset, len(f.symbols)}
 	}
@@ -170,6 +196,11 @@ func (f *functions) context(h hook.Hook) (hook.Context, error) {
 	if err != nil {
 		return hook.Context{}, err
 	}
+	h = found.Hook
+	namesakes := found.symbols
+	if h != found.spelled {
+		namesakes, _ = f.table.Named(h.Name)
+	}
 	known := hook.Function{Declaration: found.declaration(), Types: f.typesNamed}
 	if original, isCopy := hook.CopyOf(h.Name); isCopy {
 		known.Doubt = "the compiler made " + h.Name + " from " + original + ", and may have dropped or changed its parameters"
@@ -178,8 +209,8 @@ func (f *functions) context(h hook.Hook) (hook.Context, error) {
 				known.Declaration = declared
 			}
 		}
-	} else if len(found.symbols) > 1 {
-		known.Doubt = fmt.Sprintf("the kernel has %d functions named %s, and BTF does not say which it describes", len(found.symbols), h.Name)
+	} else if len(namesakes) > 1 {
+		known.Doubt = fmt.Sprintf("the kernel has %d functions named %s, and BTF does not say which it describes", len(namesakes), h.Name)
 	}
 	if name, ok := strings.CutPrefix(h.Name, hook.Native().SyscallPrefix()); ok {
 		known.Syscall, _ = fieldsOf(tracefs.Event{Category: "syscalls", Name: "sys_enter_" + name})

@@ -41,6 +41,7 @@ type Link struct {
 	// withoutEntry are the return hooks that were skipped for want of their entries.
 	withoutEntry []hook.Hook
 	follower     *follower
+	iterators    []iterator
 	// everywhere says that breakpoints go in every process, as the plan's has no main thread.
 	everywhere bool
 	// endsWithMainThread says that the kernel removes some uprobe when that thread ends.
@@ -240,7 +241,7 @@ func (l *Link) Close() error {
 	for _, closer := range slices.Backward(l.owned) {
 		err = errors.Join(err, closer.Close())
 	}
-	l.probes, l.programs, l.owned, l.counts, l.follower = nil, nil, nil, nil, nil
+	l.probes, l.programs, l.owned, l.counts, l.follower, l.iterators = nil, nil, nil, nil, nil, nil
 	return err
 }
 

@@ -71,7 +71,7 @@ func (k *kprobes) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 		return resolved{}, err
 	}
 	for _, s := range found.symbols {
-		if inside, ok := k.table.Containing(s.Address + h.Offset); s.Address != 0 && (!ok || inside.Address != s.Address) {
+		if inside, ok := k.table.Containing(s.Address + found.Offset); s.Address != 0 && (!ok || inside.Address != s.Address) {
 			return resolved{}, fmt.Errorf("%s: the offset is past the end of the function", h)
 		}
 	}
@@ -86,7 +86,7 @@ func (k *kprobes) attach(link *Link, s site, program *ebpf.Program) error {
 	var events []*os.File
 	before := len(link.probes)
 	err = onTraceable(found.symbols, func(symbol kallsyms.Symbol) error {
-		event, err := k.open(link, s.Hook, symbol)
+		event, err := k.open(link, found.Hook, symbol)
 		if err == nil {
 			link.hold(event)
 			events = append(events, event)
@@ -94,7 +94,7 @@ func (k *kprobes) attach(link *Link, s site, program *ebpf.Program) error {
 		return err
 	})
 	if err != nil {
-		return explainKprobe(err, s.Hook)
+		return explainKprobe(err, found.Hook)
 	}
 	for i, event := range events {
 		p := &link.probes[before+i]
@@ -210,7 +210,7 @@ func (k *kprobes) multiType(hooks []hook.Hook) ebpf.AttachType {
 	}
 	for _, h := range hooks {
 		found, err := k.find(h)
-		if err != nil || h.Offset != 0 || !slices.ContainsFunc(found.symbols, k.isHookable) {
+		if err != nil || found.Offset != 0 || !slices.ContainsFunc(found.symbols, k.isHookable) {
 			return ebpf.AttachNone
 		}
 	}

@@ -3,6 +3,7 @@ package attach
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -86,9 +87,9 @@ func (r rawTracepoints) context(h hook.Hook) (hook.Context, error) {
 }
 
 func (r rawTracepoints) attach(l *Link, s site, program *ebpf.Program) (err error) {
-	var made link.Link
+	var made io.Closer
 	if s.Kind == hook.BTFTracepoint {
-		made, err = link.AttachTracing(link.TracingOptions{Program: program})
+		made, err = linkToTarget(program, s.Kind)
 	} else {
 		made, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: s.Name, Program: program})
 	}
@@ -99,6 +100,8 @@ func (r rawTracepoints) attach(l *Link, s site, program *ebpf.Program) (err erro
 		if err := r.checkName(s.Hook); err != nil {
 			return err
 		}
+	case errors.Is(err, unix.EINVAL) && s.Kind == hook.BTFTracepoint:
+		return fmt.Errorf("%s: the program was loaded for another kind of hook", s)
 	case errors.Is(err, unix.EINVAL):
 		return fmt.Errorf("%s: the program reads more arguments than the tracepoint has; see bpfsh list -v %[1]s", s)
 	case errors.Is(err, unix.EEXIST):

@@ -11,7 +11,6 @@ import (
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
-	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
@@ -95,6 +94,9 @@ func periodOf(h hook.Hook) uint64 {
 	if h.Kind == hook.Profile {
 		return uint64(h.Interval())
 	}
+	if h.Kind == hook.Watchpoint {
+		return 1
+	}
 	return h.Period
 }
 
@@ -130,22 +132,7 @@ func (samplers) attach(link *Link, s site, program *ebpf.Program) error {
 	if err != nil {
 		return err
 	}
-	own, err := program.Clone()
-	if err != nil {
-		return explain(err, s.Hook)
-	}
-	events := &sampling{site: s, event: event, program: own, onCPU: map[int]probe{}}
-	p := link.hold(events)
-	p.missed = events.missed
-	switch listener, err := cpus.OnHotplug(events.afterHotplug); {
-	case err == nil:
-		p.handles = append(p.handles, listener)
-	case errno.IsExhaustion(err):
-		return explain(err, s.Hook)
-	default: // a sandbox forbids netlink
-		link.MissesLaterCPUs = true
-	}
-	if err := events.coverCPUs(); err != nil {
+	if err := link.sampleOnEachCPU(s, event, program); err != nil {
 		return err
 	}
 	// Only a clock's samples pass a raw tracepoint on their way.

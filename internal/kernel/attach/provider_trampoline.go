@@ -3,6 +3,7 @@ package attach
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -72,6 +73,9 @@ func (t *trampolines) resolve(h hook.Hook, _ *pidns.Process) (resolved, error) {
 	if h.Kind.IsReturn() {
 		kprobe.Kind = hook.Kretprobe
 	}
+	if found.Offset != 0 {
+		return resolved{}, fmt.Errorf("%s is inside %s; only a kprobe goes there", h, found.Name)
+	}
 	declared := found.declaration()
 	if declared == nil {
 		return resolved{}, fmt.Errorf("%s is not traceable this way: the kernel's BTF does not describe it; use %s", h, kprobe)
@@ -91,14 +95,20 @@ func (t *trampolines) attachTo(h hook.Hook) string {
 }
 
 func (t *trampolines) attach(l *Link, s site, program *ebpf.Program) error {
-	made, err := link.AttachTracing(link.TracingOptions{Program: program})
+	made, err := linkToTarget(program, s.Kind)
 	switch {
 	case err == nil:
 		l.hold(made)
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EINVAL):
-		return fmt.Errorf("%s is not traceable: the kernel keeps probes out of it, or this program is attached already", s)
+		return fmt.Errorf("%s is not traceable: the kernel keeps probes out of it, or this program is attached already, or was loaded for another kind of hook", s)
 	case errors.Is(err, unix.E2BIG):
 		return tooManyPrograms(s.Hook)
 	}
 	return explain(err, s.Hook)
+}
+
+// linkToTarget attaches a program to the hook that it was loaded for. Unlike the library's links,
+// it has the kernel refuse a program of another kind, such as an fmod_ret one given as fentry.
+func linkToTarget(program *ebpf.Program, kind hook.Kind) (*os.File, error) {
+	return createLink(&linkHead{program: uint32(program.FD()), attachType: uint32(kind.AttachType())})
 }

@@ -28,6 +28,14 @@ func newProviders(a *Attacher) map[hook.Kind]provider {
 		hook.Profile:       samplers{},
 		hook.Software:      samplers{},
 		hook.Hardware:      samplers{},
+		hook.Watchpoint:    watchpoints{},
+		hook.Iterator:      iterators{a},
+		hook.ModifyReturn:  modifiers{trampoline},
+		hook.LSM:           securityHooks{trampoline},
+		hook.XDP:           packetPrograms{},
+		hook.TC:            packetPrograms{},
+		hook.SocketFilter:  packetPrograms{},
+		hook.CgroupSKB:     packetPrograms{},
 		hook.StructOps:     tableMembers{a},
 	}
 }

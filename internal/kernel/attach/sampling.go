@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 )
 
@@ -28,6 +29,26 @@ type sampling struct {
 	withheldBefore uint64
 	// failure says why a CPU that came online takes no samples.
 	failure error
+}
+
+// sampleOnEachCPU has an event run program on the CPUs that are online, now or later.
+func (l *Link) sampleOnEachCPU(s site, event perfevent.Event, program *ebpf.Program) error {
+	own, err := program.Clone()
+	if err != nil {
+		return explain(err, s.Hook)
+	}
+	events := &sampling{site: s, event: event, program: own, onCPU: map[int]probe{}}
+	p := l.hold(events)
+	p.missed = events.missed
+	switch listener, err := cpus.OnHotplug(events.afterHotplug); {
+	case err == nil:
+		p.handles = append(p.handles, listener)
+	case errno.IsExhaustion(err):
+		return explain(err, s.Hook)
+	default: // a sandbox forbids netlink
+		l.MissesLaterCPUs = true
+	}
+	return events.coverCPUs()
 }
 
 // coverCPUs opens an event on each online CPU that lacks a live one.

@@ -14,7 +14,11 @@ import (
 
 // Try attaches a program that does nothing to a hook of this kind, and
 // detaches it again. It finds what Check cannot, such as a missing capability.
+// A kind without a trial is only checked.
 func (a *Attacher) Try(ctx context.Context, kind hook.Kind) error {
+	if kind.Trial() == "" {
+		return a.Check(kind)
+	}
 	h, err := hook.Parse(kind.Trial())
 	if err = errors.Join(a.Check(kind), err); err != nil {
 		return err

@@ -84,6 +84,9 @@ const MostArgs = 12
 // TestRun runs a raw tracepoint program once. Arguments left out are zero. The
 // kernel hands back only the low 32 bits of R0.
 func (p *Program) TestRun(args []uint64, cpu int) (int32, error) {
+	if takes, _ := takesPacket(p.Type()); takes {
+		return 0, fmt.Errorf("a %s program runs on a packet; give packet=, the bytes of an Ethernet frame", TypeName(p.Type()))
+	}
 	// For fentry and its kin the kernel would report success without running them.
 	if p.Type() != ebpf.RawTracepoint {
 		return 0, fmt.Errorf(`a %s program cannot be test-run with arguments; load the code for "rawtracepoint"`, TypeName(p.Type()))

@@ -27,6 +27,7 @@ type Encoding struct {
 	PMU                      string // its folder in sysfs, or "" if the type says enough
 	Type                     uint32 // PERF_TYPE_*, or the PMU's own
 	Config, Config1, Config2 uint64
+	Access                   uint32 // of a breakpoint
 	// Shared means that each of the PMU's CPUs stands for a package or the
 	// like, whose other CPUs would repeat its count.
 	Shared bool

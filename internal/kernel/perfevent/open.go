@@ -67,6 +67,7 @@ func (e Event) attr(encoding Encoding, o Options) *unix.PerfEventAttr {
 		Config:      encoding.Config,
 		Ext1:        encoding.Config1,
 		Ext2:        encoding.Config2,
+		Bp_type:     encoding.Access,
 		Bits:        e.Bits,
 		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
 		Read_format: unix.PERF_FORMAT_TOTAL_TIME_ENABLED | unix.PERF_FORMAT_TOTAL_TIME_RUNNING,
@@ -135,6 +136,8 @@ func (e Event) explain(err error, encoding Encoding, o Options) error {
 	alone, unmodified := o, e
 	alone.leader, unmodified.Bits = nil, 0
 	switch {
+	case refused && e.is(unix.PERF_TYPE_BREAKPOINT):
+		return explainBreakpoint(err)
 	case refused && o.leader != nil && e.opens(encoding, alone):
 		return fault.Unsupportedf("%s cannot join its group: the events need more counters than the PMU has, or different PMUs (%w)", e.Name, err)
 	case refused && e.Bits != 0 && unmodified.opens(encoding, o):

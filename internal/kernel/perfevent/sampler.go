@@ -33,7 +33,7 @@ const recordPages = 16
 func (e Event) OpenSampler(o Options) (*Sampler, error) {
 	s := &Sampler{event: e, period: o.Period}
 	// The kernel throttles only samples that come by an interrupt.
-	throttled := e.IsClock() || !e.IsSoftware()
+	throttled := e.IsClock() || !e.IsSoftware() && !e.is(unix.PERF_TYPE_BREAKPOINT)
 	if throttled {
 		o.wakeAt = uint32(recordPages * os.Getpagesize() / 8)
 	}

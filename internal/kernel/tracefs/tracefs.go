@@ -26,7 +26,7 @@ var root = errno.Once(func() (int, error) {
 	if fd, ok := openMounted(usualMount); ok {
 		return fd, nil
 	}
-	fd, err := mountDetached()
+	fd, err := MountDetached("tracefs")
 	if err == nil {
 		return fd, nil
 	}
@@ -53,9 +53,9 @@ func openMounted(path string) (fd int, ok bool) {
 	return fd, true
 }
 
-// mountDetached makes a mount that is in no mount table and ends with its descriptor.
-func mountDetached() (int, error) {
-	config, err := unix.Fsopen("tracefs", unix.FSOPEN_CLOEXEC)
+// MountDetached makes a mount that is in no mount table and ends with its descriptor.
+func MountDetached(fileSystem string) (int, error) {
+	config, err := unix.Fsopen(fileSystem, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return -1, err
 	}

@@ -63,8 +63,10 @@ func (e *Example) mark(words string, previous *Example) error {
 			return fmt.Errorf("%s: bad test mark %q; the marks are guest, brief, fails, varies and, after another block, continue", e.Place, word)
 		}
 	}
-	// Registering kernel operations changes the whole machine.
-	e.GuestOnly = e.GuestOnly || strings.Contains(e.Code, "struct_ops(")
+	// These change what the kernel does.
+	for _, change := range []string{"struct_ops(", `"fmod_ret:`, `"lsm:`} {
+		e.GuestOnly = e.GuestOnly || strings.Contains(e.Code, change)
+	}
 	return nil
 }
 
