@@ -43,3 +43,36 @@ def test_a_hooks_fields():
     assert.eq(kernel.fields("tracepoint:syscalls:sys_exit_close").keys()[-2:], ["fd", "ret"])
     assert.contains(error_of(lambda: kernel.fields("tracepoint:sched:sched_wak*")), "several hooks")
     assert.contains(error_of(lambda: kernel.fields("tracepoint:sched:nonesuch")), "nonesuch")
+
+def test_a_probe_calls_the_script():
+    got = []
+
+    def note(*args, **keywords):
+        got.append((args, keywords))
+
+    text = maps.var("a\tb")
+    program(lambda ctx: in_script(note, ctx.arg0, (text.value, 2), name = text.value), "rawtracepoint").run([7])
+    sleep(0)
+    assert.eq(got, [((7, ("a\tb", 2)), {"name": "a\tb"})])
+    assert.fails(lambda: program(lambda ctx: in_script(lambda: None), "rawtracepoint"), "defined outside the probe")
+
+def test_byteswap_is_the_same_in_a_probe():
+    for size in range(1, 9):
+        swap = program(lambda ctx: byteswap(ctx.arg0, size), "rawtracepoint")
+        for n in [0x0102030405060708, 0xf1f2f3f4f5f6f7f8]:
+            assert.eq(swap.run([n]) & 0xffffffffffffffff, byteswap(n, size))
+    assert.eq((byteswap(0x1234, 2), byteswap(-2, 4)), (0x3412, 0xfeffffff))
+
+def test_type_in_a_probe():
+    def probe(ctx):
+        task = current.task
+        values = [ctx.arg0, ctx.arg0 > 0, task, task.comm, task.se, task.pid_links, (ctx.arg0, 1), bytes(task, 2)]
+        names = ["int", "bool", "pointer", "string", "struct", "array", "tuple", "bytes"]
+        return [type(value) for value in values] == names
+
+    assert.eq(program(probe, "rawtracepoint").run([1]), 1)
+
+def test_addresses_and_users():
+    assert.eq([names.ip(names.parse_ip(text)) for text in ["10.0.0.1", "fe80::1"]], ["10.0.0.1", "fe80::1"])
+    assert.fails(lambda: names.parse_ip("10.0.0"), "is not an IP address")
+    assert.eq((names.mac(b"\x02\x00\x00\x00\x00\x2a"), names.user(0), names.user(3999999999)), ("02:00:00:00:00:2a", "root", None))

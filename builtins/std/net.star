@@ -46,11 +46,11 @@ ENDS_COLUMNS = {"laddr": -15, "lport": 5, "raddr": -15, "rport": 5}
 
 def ntohs(n):
     """Swaps 16 bits between the network's order and the machine's, in a probe or the script."""
-    return (n & 0xff) << 8 | n >> 8 & 0xff
+    return byteswap(n, 2)
 
 def ntohl(n):
     """The same for 32 bits."""
-    return ntohs(n) << 16 | ntohs(n >> 16)
+    return byteswap(n, 4)
 
 htons, htonl = ntohs, ntohl
 

@@ -89,7 +89,7 @@ func TestHelpersAreInOrder(t *testing.T) {
 			t.Errorf("helper %s has number %d at index %d", helper.Name, helper.Number, i)
 		}
 	}
-	if got, _ := HelperNamed("bpf_loop"); got != (Helper{"loop", asm.FnLoop, 4, false, Long, ""}) {
+	if got, _ := HelperNamed("bpf_loop"); got != (Helper{"loop", asm.FnLoop, 4, false, Long, "", "nr_loops, callback_fn, callback_ctx, flags"}) {
 		t.Errorf("got %+v", got)
 	}
 }

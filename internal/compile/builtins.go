@@ -13,7 +13,7 @@ import (
 // builtins is all that a probe can call, and the members of `current`. Each part
 // of the table stands in the file that has its code.
 var builtins = slices.Concat(
-	valueBuiltins, mathBuiltins, rangeBuiltins, sequenceBuiltins, stringBuiltins, exitBuiltins,
+	valueBuiltins, mathBuiltins, rangeBuiltins, sequenceBuiltins, stringBuiltins, exitBuiltins, typeBuiltins, scriptBuiltins,
 	readBuiltins, printBuiltins, currentBuiltins, goBuiltins, helperBuiltins,
 	addressBuiltins, kernelBuiltins, assertBuiltins,
 )

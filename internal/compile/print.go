@@ -25,6 +25,8 @@ var printBuiltins = []builtin{
 	{signature: "string.format(*args)", pure: true, code: formatInScript},
 	{signature: "kernel.symbol(*args)", code: formatInScript},
 	{signature: "names.ip(*args)", pure: true, code: formatInScript},
+	{signature: "names.mac(*args)", code: formatInScript},
+	{signature: "names.user(uid)", code: nameInScript},
 	{signature: "names.capability(number)", pure: true, code: nameInScript},
 	{signature: "names.errno(number)", pure: true, code: nameInScript},
 	{signature: "names.signal(number)", pure: true, code: nameInScript},
@@ -166,6 +168,8 @@ func runtimeParts(t *typer, v value) (parts []value) {
 		inner = v.items
 	case *scalar, *blob, *object:
 		return []value{v}
+	case verbatim:
+		return []value{v.blob}
 	default:
 		t.refuse("a probe cannot print %s", v.describe())
 	}
@@ -193,7 +197,8 @@ func rebuild(thread *starlark.Thread, v value, sent *starlark.Tuple) (starlark.V
 	default:
 		part := (*sent)[0]
 		*sent = (*sent)[1:]
-		if s, ok := part.(starlark.String); ok {
+		_, isVerbatim := v.(verbatim)
+		if s, ok := part.(starlark.String); ok && !isVerbatim {
 			part = starlark.String(render.Escape(string(s)))
 		}
 		return part, nil
@@ -231,8 +236,12 @@ func printCall(t *typer, in invocation) value {
 		}
 		return starlark.None, err
 	})
+	return sendCall(t, &formatted{tried.args, callOf(fn)})
+}
+
+// sendCall has the script make a call when it next waits.
+func sendCall(t *typer, call *formatted) value {
 	id := &scalar{scalarType: natural}
-	call := &formatted{tried.args, callOf(fn)}
 	record := &tuple{items: append([]value{id}, runtimeParts(t, call)...)}
 	typ := storedType(t, record)
 	printer := &printerOp{Record: final(typ), call: call}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/bits"
 
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
@@ -39,6 +40,26 @@ func declareNumbers(globals *api.Module) {
 			return starlark.String(hex.EncodeToString([]byte(x))), nil
 		}
 		return nil, fmt.Errorf("got %s, want int or bytes", x.Type())
+	})
+	globals.Func(api.Doc{
+		Signature: "byteswap(n, size)",
+		Pure:      true,
+		Text:      "The low `size` bytes of an int in the opposite order, as between the network's order and the machine's.",
+		Example:   "print(hex(byteswap(0x1234, 2)))",
+	}, func(call *api.Call) (starlark.Value, error) {
+		var n starlark.Int
+		var size int
+		if err := call.Unpack(&n, &size); err != nil {
+			return nil, err
+		}
+		word, err := unpack.MachineWord(n)
+		if err != nil {
+			return nil, err
+		}
+		if size < 1 || size > 8 {
+			return nil, fmt.Errorf("size: got %d, want 1 to 8", size)
+		}
+		return starlark.MakeUint64(bits.ReverseBytes64(uint64(word)) >> (64 - 8*size)), nil
 	})
 	globals.Func(api.Doc{
 		Signature: "round(x, digits=None)",

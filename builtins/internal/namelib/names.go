@@ -2,10 +2,6 @@
 package namelib
 
 import (
-	"encoding/binary"
-	"fmt"
-	"math"
-	"net/netip"
 	"slices"
 
 	"go.starlark.net/starlark"
@@ -35,36 +31,7 @@ func Declare(globals *api.Module) {
 		"The name of a 32-bit program's system call: i386's on amd64, and arm's on arm64.", "print(names.syscall32(5), names.syscall32.stat64)")
 	table(&nameTable{name: "capability", lookUp: sysnames.Capability},
 		"A capability's name.", "print(names.capability(21), names.capability.CAP_BPF)")
-	module.Func(api.Doc{
-		Signature: "ip(address)",
-		Text:      "An IP address as text, from 4 or 16 bytes, or from the int that a probe reads from a `__be32`.",
-		Example:   `print(names.ip(b"\x7f\x00\x00\x01"), names.ip(0x0100007f))`,
-	}, formatIP)
-}
-
-func formatIP(call *api.Call) (starlark.Value, error) {
-	var value starlark.Value
-	if err := call.Unpack(&value); err != nil {
-		return nil, err
-	}
-	var data []byte
-	switch value := value.(type) {
-	case starlark.Bytes:
-		data = []byte(value)
-	case starlark.Int:
-		word, ok := value.Uint64()
-		if !ok || word > math.MaxUint32 {
-			return nil, fmt.Errorf("%s is not an unsigned 32-bit int; pass an IPv6 address as bytes", value)
-		}
-		data = binary.NativeEndian.AppendUint32(nil, uint32(word))
-	default:
-		return nil, fmt.Errorf("got %s, want bytes or an int", value.Type())
-	}
-	address, ok := netip.AddrFromSlice(data)
-	if !ok {
-		return nil, fmt.Errorf("got %d bytes, want 4 or 16", len(data))
-	}
-	return starlark.String(address.String()), nil
+	declareAddresses(module)
 }
 
 // nameTable gives names when called, and numbers as attributes.

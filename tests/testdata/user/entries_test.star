@@ -106,8 +106,8 @@ def test_moved_probes_see_the_same_calls():
         compare_with_first_instructions(binary, [binary, "tails"], "*", readers)
     for binary in [without_dwarf(path) for path in built("entries-rust")]:
         compare_with_first_instructions(binary, [binary], "*", readers)
-    for binary in [without_dwarf(path) for path in built("go-O2")]:
-        compare_with_first_instructions(binary, [binary], "runtime.m*", readers)
+    for binary in [without_dwarf(path) for path in built("interfaces-go-fixed")]:
+        compare_with_first_instructions(binary, [binary], "fmt.*", readers)
 
     # No inlined call has current.call, so the probe runs at none of the C library's.
     readers = [lambda ctx: ctx.arg0 + current.call[1]]
