@@ -236,6 +236,7 @@ var Hardware = Kind{&description{
 var Watchpoint = Kind{&description{
 	name:        "watchpoint",
 	usage:       "[BINARY:]VARIABLE[+OFFSET]:LENGTH[:MODE]",
+	summary:     "It fires when a variable or an address, of the kernel or of the process `pid`, is written. The mode `rw` adds reads.",
 	aliases:     []string{"w"},
 	parse:       parseWatchpoint,
 	takesOffset: true,
@@ -249,6 +250,7 @@ var Watchpoint = Kind{&description{
 var Iterator = Kind{&description{
 	name:       "iter",
 	usage:      "NAME[:MAP_ID]",
+	summary:    "It fires for each of the kernel's tasks, open files, mappings or other objects, when the script calls `link.run()`.",
 	aliases:    []string{"it", "iter.s"},
 	parse:      parseIterator,
 	completion: "iter:",
@@ -259,6 +261,7 @@ var Iterator = Kind{&description{
 // ModifyReturn is the entry of a kernel function that a probe may make fail.
 var ModifyReturn = Kind{&description{
 	name:            "fmod_ret",
+	summary:         "It fires before a kernel function, which fails if the probe returns a negative errno. It needs `pid`, `cgroup` or `whole_machine`.",
 	usage:           "FUNC",
 	aliases:         []string{"fmod_ret.s"},
 	parse:           parseKernelFunction,
@@ -273,6 +276,7 @@ var ModifyReturn = Kind{&description{
 // LSM is a question that the kernel puts to its security modules.
 var LSM = Kind{&description{
 	name:         "lsm",
+	summary:      "It fires at a security check, which fails if the probe returns a negative errno. It needs `pid`, `cgroup` or `whole_machine`.",
 	usage:        "NAME",
 	aliases:      []string{"lsm.s"},
 	parse:        parseName,

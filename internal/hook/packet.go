@@ -11,7 +11,8 @@ import (
 func packetKind(name string, program ebpf.ProgramType, passes int32, context func(Arch, Hook) Context, aliases ...string) Kind {
 	return Kind{&description{
 		name: name, aliases: aliases, program: program, bareContext: context, packedContext: true,
-		result: ResultUsed, neutral: passes, takesPacket: true,
+		summary: "It is not attached: `program` loads code of this kind, and `run(packet = ...)` tries it on an Ethernet frame.",
+		result:  ResultUsed, neutral: passes, takesPacket: true,
 		parse: func(h *Hook, _ string) error { return OnlyTestRun(h.Kind) },
 	}}
 }
