@@ -98,6 +98,7 @@ func prepare(fn *Func) ([]Instruction, error) {
 func (p *Program) place(fn *Func, body []Instruction, slot int) int {
 	slots, labels := slotsOf(body), labelsOf(body)
 	begins := fn.Declaration()
+	p.Code = slices.Grow(p.Code, len(body))
 	for i, ins := range body {
 		if ins.IsLabel() {
 			continue

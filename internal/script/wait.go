@@ -3,12 +3,15 @@ package script
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/script/memory"
 )
 
 // A Consumer is a resource with events for the script, such as a stream.
@@ -16,6 +19,12 @@ type Consumer interface {
 	// Deliver handles the events queued before the call, and must return even
 	// if more keep coming.
 	Deliver(thread *starlark.Thread) error
+}
+
+// An Unhurried consumer may have nothing that is urgent. It runs none of the script's code then.
+type Unhurried interface {
+	Consumer
+	Unhurried() bool
 }
 
 // A Server is a resource that answers requests without running the script's
@@ -29,6 +38,17 @@ type Server interface {
 // only when a buffer fills up, because a wake-up costs the traced process
 // microseconds.
 const pollInterval = 20 * time.Millisecond
+
+// restInterval takes its place while every consumer is unhurried, as in a script that only counts.
+const restInterval = 500 * time.Millisecond
+
+func (s *State) canRest() bool {
+	return !slices.ContainsFunc(s.Resources(), func(resource io.Closer) bool {
+		_, consumes := resource.(Consumer)
+		unhurried, ok := resource.(Unhurried)
+		return consumes && (!ok || !unhurried.Unhurried())
+	})
+}
 
 type waiting struct {
 	wake       chan struct{}
@@ -102,6 +122,10 @@ func (s *State) Wait(thread *starlark.Thread, done <-chan struct{}) error {
 	ctx, start := Context(thread), time.Now()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
+	if s.canRest() {
+		poll.Reset(restInterval)
+		defer memory.Rest()()
+	}
 	for {
 		_ = s.Flush() // a failure ends ctx
 		select {

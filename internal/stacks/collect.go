@@ -81,3 +81,6 @@ func markHeld(ctx context.Context, held any, mark func(id uint64)) error {
 	}
 	return nil
 }
+
+// Unhurried implements script.Unhurried.
+func (s *Session) Unhurried() bool { return true }

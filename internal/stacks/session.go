@@ -16,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 	"github.com/bpfsh/bpfsh/internal/kernel/stream"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -29,6 +30,7 @@ type Session struct {
 	state       *script.State
 	history     *images.History
 	symbolizer  *symbolize.Symbolizer
+	resolver    kallsyms.Resolver
 	unwinder    *unwind.Unwinder
 	owned       bool
 	adoptedSelf bool
@@ -47,6 +49,7 @@ func Of(state *script.State) *Session {
 		s.symbolizer = symbolize.New(s.history)
 		s.unwinder = unwind.New(s.history, func(user bool) {
 			s.own()
+			_ = s.resolver.Open() // without it, names come from the whole table
 			s.warn(s.history.Follow(user))
 		})
 		return s
@@ -183,5 +186,5 @@ func (s *Session) UnseenLosses() (losses []string) {
 func (s *Session) Close() error {
 	s.owned, s.adoptedSelf = false, false
 	s.symbolizer.Close()
-	return errors.Join(s.unwinder.Close(), s.history.Stop())
+	return errors.Join(s.unwinder.Close(), s.history.Stop(), s.resolver.Close())
 }

@@ -120,7 +120,7 @@ func (s *Stack) kernelFrames(words []unwind.Frame) []symbolize.Frame {
 	for i, word := range words {
 		addresses[i] = uint64(word)
 	}
-	frames, err := s.session.symbolizer.Kernel(s.since, s.readAt, addresses)
+	frames, err := s.session.symbolizer.Kernel(&s.session.resolver, s.since, s.readAt, addresses)
 	s.session.warn(err)
 	return frames
 }

@@ -20,6 +20,9 @@ func (k probeKernel) Exits() assemble.Map {
 	return k.runtime.exits
 }
 
+// Unhurried implements script.Unhurried.
+func (r *CompiledRuntime) Unhurried() bool { return r.exits == nil }
+
 // Deliver ends the script's wait if the probe has called exit. If none is under way, the next one ends.
 func (r *CompiledRuntime) Deliver(*starlark.Thread) error {
 	if r.exits == nil || r.exits.made == nil || r.exits.made.Closed() {

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -94,6 +95,16 @@ func (s probeScript) use(value starlark.Value) {
 }
 
 type probeMap struct{ *bpfmap.Map }
+
+// Define gives a map that is keyed by stacks as much room as an aggregation would have.
+func (m probeMap) Define(key, value btf.Type) error {
+	if value = cmp.Or(m.Value(), value); value != nil && stacks.In(key) {
+		keySize, _ := btf.Sizeof(key) // Define reports a type without a size
+		valueSize, _ := btf.Sizeof(value)
+		m.ExpectKeys(aggmap.StackKeys(keySize + valueSize*m.CPUs()))
+	}
+	return m.Map.Define(key, value)
+}
 
 func (m probeMap) Ledger() (assemble.Map, error) { return m.Map.Ledger() }
 

@@ -47,6 +47,9 @@ func (w *LossWatch) Look() {
 	}
 }
 
+// Unhurried implements script.Unhurried.
+func (w *LossWatch) Unhurried() bool { return true }
+
 // Deliver implements script.Consumer.
 func (w *LossWatch) Deliver(*starlark.Thread) error {
 	if time.Since(w.looked) > w.period {

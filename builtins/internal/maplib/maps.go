@@ -29,7 +29,7 @@ func declareMaps() {
 		name := bpfmap.KindName(kind)
 		modules.Maps.Func(api.Doc{
 			Signature: name + "(key=None, value=None, max_entries=10240, name=None)",
-			Text:      text + inferred,
+			Text:      text + inferred + " Where a probe keys it by stacks, the default capacity is 65,536 or more.",
 			Example:   "m = maps." + name + "(key = btf.string(16), value = btf.u64)\nm[\"cat\"] = 2\nprint(m[\"cat\"])",
 		}, func(call *api.Call) (starlark.Value, error) {
 			args := mapArgs{kind: kind}

@@ -286,6 +286,9 @@ func (s *Queue) Deliver(thread *starlark.Thread) error {
 	return err
 }
 
+// Unhurried implements script.Unhurried.
+func (s *Queue) Unhurried() bool { return s.callback == nil }
+
 // Pending implements script.Backlog.
 func (s *Queue) Pending() bool { return s.busy || s.callback != nil && !s.Stream.Empty() }
 

@@ -18,8 +18,9 @@ func optimise(f *function) {
 // branches over a jump.
 func threadJumps(f *function) {
 	same := map[*Label]*Label{}
-	var reversed []instruction
-	for _, in := range slices.Backward(f.code) {
+	slices.Reverse(f.code)
+	reversed := f.code[:0]
+	for _, in := range f.code {
 		var next, afterNext instruction
 		next.op, afterNext.op = opReturn, opReturn
 		if n := len(reversed); n > 1 {

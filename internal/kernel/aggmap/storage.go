@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -168,6 +169,12 @@ func (a *Aggregation) Keyed(key btf.Type) (halves [2]*bpfmap.Map, err error) {
 // samplesOfOneCPU is what a profile takes in a minute at the usual rate.
 const samplesOfOneCPU = 99 * 60
 
+// StackKeys is how many keys with stacks in them a table should hold, if each takes so many bytes.
+func StackKeys(entrySize int) uint32 {
+	const mostBytes = 32 << 20
+	return uint32(min(max(1<<16, samplesOfOneCPU*runtime.NumCPU()), mostBytes/max(entrySize, 1)))
+}
+
 // defaultEntries keeps creation to milliseconds: all cells are allocated then.
 func defaultEntries(keySize, cellSize, possibleCPUs int, manyKeys bool) uint32 {
 	const (
@@ -179,7 +186,7 @@ func defaultEntries(keySize, cellSize, possibleCPUs int, manyKeys bool) uint32 {
 	cellBytes := min(bytesEachCPU, bytesAllCPUs/possibleCPUs)
 	n := min(bpfmap.DefaultEntries, keyBytes/(2*max(keySize, 1)))
 	if manyKeys {
-		n = min(max(1<<16, samplesOfOneCPU*possibleCPUs), 4*keyBytes/(2*keySize))
+		n = int(StackKeys(2 * keySize))
 	}
 	n = min(n, cellBytes/(2*cellSize))
 	return uint32(max(n&^(fewest-1), fewest))

@@ -36,12 +36,15 @@ type Map struct {
 	handle *ebpf.Map
 	cpus   int // values for each key
 	closed bool
+	// sizedByDefault says that the map was given no capacity.
+	sizedByDefault bool
 
 	evictions evictions
 }
 
 // New makes a map. Kinds whose types or flags the kernel fixes get them here.
 func New(spec Spec) (*Map, error) {
+	sizedByDefault := spec.MaxEntries == 0
 	spec, err := withDefaults(spec)
 	if err != nil {
 		return nil, err
@@ -50,7 +53,15 @@ func New(spec Spec) (*Map, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.sizedByDefault = sizedByDefault
 	return m, m.Define(nil, nil)
+}
+
+// ExpectKeys raises the default capacity of a hash that has not been made yet.
+func (m *Map) ExpectKeys(n uint32) {
+	if m.sizedByDefault && m.handle == nil && !m.Indexed() {
+		m.spec.MaxEntries = max(m.spec.MaxEntries, n)
+	}
 }
 
 func describe(spec Spec) (*Map, error) {

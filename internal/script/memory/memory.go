@@ -30,7 +30,7 @@ const (
 	// growthSlack is how much more than an allocation the heap may map for it.
 	growthSlack = 64 << 20
 
-	pollInterval = 20 * time.Millisecond
+	pollInterval, restInterval = 20 * time.Millisecond, time.Second
 )
 
 // ErrExhausted matches every error of this package.
@@ -115,6 +115,35 @@ func overLimit(subject string) error {
 	return fmt.Errorf("%w: %s more than the limit of %d MiB; keep less, or raise --max-memory", ErrExhausted, subject, Limit()>>20)
 }
 
+// resting, unless it is nil, is closed when the script goes on.
+var resting atomic.Pointer[chan struct{}]
+
+// Rest has Watch look seldom until end is called, as none of the script's code will run.
+func Rest() (end func()) {
+	over := make(chan struct{})
+	resting.Store(&over)
+	return func() {
+		resting.Store(nil)
+		close(over)
+	}
+}
+
+// pause waits until the next look, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	var over <-chan struct{}
+	interval := pollInterval
+	if rest := resting.Load(); rest != nil {
+		over, interval = *rest, restInterval
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-over:
+	case <-time.After(interval):
+	}
+	return true
+}
+
 // Watch returns an error once the process has outgrown its limit or is about to
 // overflow its stack, and nil once ctx ends. It tunes the Go runtime, so only a
 // command should call it.
@@ -130,14 +159,7 @@ func Watch(ctx context.Context) error {
 		// Garbage must not count against the limit.
 		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(Limit()/8*7)))
 	})
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-poll.C:
-		}
+	for pause(ctx) {
 		metrics.Read(samples)
 		used := samples[0].Value.Uint64() - samples[1].Value.Uint64() - samples[2].Value.Uint64()
 		if used <= Trivial {
@@ -151,4 +173,5 @@ func Watch(ctx context.Context) error {
 			return overLimit("the script uses")
 		}
 	}
+	return nil
 }

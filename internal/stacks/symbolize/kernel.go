@@ -19,7 +19,7 @@ const bpfModule = "bpf"
 
 // Kernel names a stack that was taken between two times. If the kernel's
 // symbols cannot be read, it returns bare frames and the reason.
-func (s *Symbolizer) Kernel(from, to images.Time, addresses []uint64) (frames []Frame, err error) {
+func (s *Symbolizer) Kernel(resolver *kallsyms.Resolver, from, to images.Time, addresses []uint64) (frames []Frame, err error) {
 	frames = make([]Frame, len(addresses))
 	for i, address := range addresses {
 		frames[i] = Frame{Address: address, Kernel: true}
@@ -27,7 +27,7 @@ func (s *Symbolizer) Kernel(from, to images.Time, addresses []uint64) (frames []
 			continue
 		}
 		var symbol kallsyms.Symbol
-		symbol, err = s.kernelSymbol(callSite(addresses, i), from, to)
+		symbol, err = s.kernelSymbol(resolver, callSite(addresses, i), from, to)
 		if symbol.Name != "" {
 			frames[i].Function, frames[i].Module, frames[i].Offset = symbol.Name, symbol.Module, address-symbol.Address
 			if symbol.Module == "" {
@@ -45,12 +45,15 @@ var kernelSegment = sync.OnceValue(func() *Segment {
 })
 
 // kernelSymbol returns the zero Symbol unless only one can have been at site between two times.
-func (s *Symbolizer) kernelSymbol(site uint64, from, to images.Time) (none kallsyms.Symbol, _ error) {
+func (s *Symbolizer) kernelSymbol(resolver *kallsyms.Resolver, site uint64, from, to images.Time) (none kallsyms.Symbol, _ error) {
 	if programs := s.history.Programs(site, from, to); len(programs) == 1 {
 		return kallsyms.Symbol{Name: programs[0].Name, Module: bpfModule, Address: programs[0].Start}, nil
 	}
 	if len(s.history.Programs(site, from, images.Now())) > 0 {
 		return none, nil
+	}
+	if symbol, ok := resolver.Function(site); ok && (symbol.IsFunction() || strings.Contains(symbol.Name, ".cold")) {
+		return symbol, nil
 	}
 	symbol, err := kallsyms.Lookup(site)
 	if strings.HasPrefix(symbol.Name, "__pfx_") {

@@ -79,6 +79,7 @@ func (m *kernelMaps) predeclared() starlark.StringDict {
 
 		"MOST_FRAMES": MostFrames, "PIECE_FRAMES": pieceFrames, "NODE_ROWS": nodeRows, "CACHED_RULES": cachedRules,
 		"BLOCK_SIZE": blockSize, "BLOCK_WORDS": blockSize / 8, "TEXT_SIZE": textSize, "PAGE_SIZE": uint64(os.Getpagesize()),
+		"URETPROBES_BLOCK": uretprobesBlock,
 	} {
 		names[name] = starlark.MakeUint64(n)
 	}

@@ -26,7 +26,7 @@ func (u *Unwinder) finish(ticket uint64) error {
 	for number := uint64(0); number*blockSize/8 < uint64(from.Python.Words); number++ {
 		err = errors.Join(err, u.maps.savedBlocks.remove(blockKey{ticket, number}))
 	}
-	return errors.Join(err, u.maps.postponed.remove(ticket))
+	return errors.Join(err, u.maps.savedBlocks.remove(blockKey{ticket, uretprobesBlock}), u.maps.postponed.remove(ticket))
 }
 
 // walkSaved runs the walk until it asks for no more mappings. The process may
@@ -46,6 +46,7 @@ func (u *Unwinder) walkSaved(ticket uint64, from start) (id uint64, _ Reason, er
 			r.NoCode = r.Address
 			continue
 		}
+		m.Seen = images.Time(from.Time) // the probe saw the file as it was then, whatever came before
 		mapped := code{Start: m.Start, End: m.End, Base: m.Start - m.Offset}
 		if mapped.Table, err = u.tableOf(int(from.PID), m); err != nil {
 			break

@@ -91,18 +91,52 @@ def find_code(walk, address):
 
 NO_TABLE = struct(file = 0, height = 0)
 
-def undo_uretprobe(return_address, cfa):
-    """Returns the return address that a pending uretprobe of the kernel's has replaced."""
+def undo_uretprobe(cfa):
+    """Returns the return address that a pending uretprobe of the kernel's has replaced, or 0."""
     if not hasattr(current.task, "utask"):
-        return return_address
+        return 0
     instance = current.task.utask.return_instances
     for _ in range(MANY):
         if not instance:
             break
-        if instance.stack == add(cfa, 0 if ARM64 else -8):
+        if cfa_of(instance) == cfa:
             return add(instance.orig_ret_vaddr, 0)
         instance = instance.next
-    return return_address
+    return 0
+
+def cfa_of(instance):
+    return add(instance.stack, 0 if ARM64 else 8)
+
+# A postponed stack keeps its pending uretprobes as a block, with a number that no memory has.
+# That has the trampoline's address, and then pairs of a CFA and a return address.
+SAVED_URETPROBES = BLOCK_SIZE // 16 - 1
+
+def save_uretprobes(ticket):
+    """Returns False if there is no room."""
+    if not hasattr(current.task, "utask"):
+        return True
+    if not current.task.utask or not current.task.utask.return_instances:
+        return True
+    key, block = bpf.buffer(BLOCK_KEY), bpf.buffer(BLOCK)
+    key.ticket, key.number = ticket, URETPROBES_BLOCK
+    block.words[0] = current.task.mm.uprobes_state.xol_area.vaddr
+    instance = current.task.utask.return_instances
+    for i in range(MANY):
+        if not instance or i >= SAVED_URETPROBES:
+            break
+        block.words[2 * i + 1] = cfa_of(instance)
+        block.words[2 * i + 2] = add(instance.orig_ret_vaddr, 0)
+        instance = instance.next
+    return bpf.map_update_elem(saved_blocks, key, block, IF_ABSENT) == 0
+
+def saved_uretprobe_word(i):
+    return saved_blocks[request.value.ticket, URETPROBES_BLOCK].words[i]
+
+def undo_saved_uretprobe(cfa):
+    for i in range(MANY):
+        if i < SAVED_URETPROBES and saved_uretprobe_word(2 * i + 1) == cfa:
+            return saved_uretprobe_word(2 * i + 2)
+    return 0
 
 def note_uprobes(walk):
     """Notes where pending uretprobes lead, and undoes a uprobe's step in a copy of the code."""

@@ -83,6 +83,9 @@ type block struct{ Words [blockSize / 8]uint64 }
 
 const blockSize = 1024
 
+// uretprobesBlock is the number of the block that has a postponed stack's pending uretprobes.
+const uretprobesBlock = 1 << 48
+
 // request has the arguments and results of the programs that the script runs.
 type request struct {
 	Ticket, Address, NoCode, Stack uint64

@@ -49,7 +49,7 @@ def leave_function(walk):
     else:
         registers[PC], registers[SP] = read_user(registers[SP]), add(registers[SP], 8)
     if registers[PC] == walk.uretprobe_trampoline and registers[PC]:
-        registers[PC] = undo_uretprobe(registers[PC], registers[SP])
+        registers[PC] = undo_uretprobe(add(registers[SP], 0))
 
 RED_ZONE = 128
 MOST_SAVED, SAVED_OF_UNKNOWN_STACK = 128 << 10, 16 << 10
@@ -69,6 +69,9 @@ def postpone(start):
     key = bpf.buffer(BLOCK_KEY)
     key.ticket = TICKET | bpf.get_prandom_u32() << 30 ^ bpf.get_prandom_u32()
     if not start.pid or bpf.map_update_elem(postponed, key, start, IF_ABSENT) != 0:
+        return 0
+    if not save_uretprobes(key.ticket):
+        postponed.pop(key.ticket)
         return 0
     for number in range(add(start.first_block, 0), add(start.last_block, 1)):
         block = bpf.buffer(BLOCK)
@@ -115,13 +118,14 @@ def find_saved_code(walk, address):
 SAVED_PROCESS = struct(
     read = read_saved,
     find_code = find_saved_code,
-    undo_uretprobe = lambda return_address, cfa: return_address,
+    undo_uretprobe = undo_saved_uretprobe,
 )
 
 def resume():
     """Is a program that the script runs, to walk a postponed stack."""
     walk = bpf.buffer(WALK)
     walk.start = postponed[request.value.ticket]
+    walk.uretprobe_trampoline = saved_uretprobe_word(0)
     reason = unwind(walk, SAVED_PROCESS)
     if reason != POSTPONED:
         # What is missing may have been in the process, and not in the copy.

@@ -82,7 +82,7 @@ def return_from_call(walk, process, rule):
     fp = recover(walk, process, rule.fp, cfa, walk.registers[FP])
     spare = recover(walk, process, rule.spare, cfa, walk.registers[SPARE])
     if pc and pc == walk.uretprobe_trampoline:
-        pc = process.undo_uretprobe(pc, cfa)
+        pc = process.undo_uretprobe(cfa)
     walk.registers[PC], walk.registers[SP] = pc, cfa
     walk.registers[FP], walk.registers[SPARE] = fp, spare
     walk.interrupted = rule.kind == INJECTED

@@ -21,3 +21,4 @@ CGO_ENABLED=1 go build -C "$from/cgo" -buildvcs=false -o "$PWD/cgo" .
 # A guest would give these the time of the host, which may make them look changed while they ran.
 cp whole unforeseen
 cp bare.so unforeseen.so
+cp whole unforeseen_return

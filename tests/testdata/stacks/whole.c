@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -129,6 +130,7 @@ KEPT void branches(int levels) {
 int main(int argc, char **argv) {
 	const char *name = argv[1];
 	int n = argc > 2 ? atoi(argv[2]) : 0;
+	if (!strcmp(name, "touch")) usleep(50000), utimensat(AT_FDCWD, argv[0], NULL, 0), sorts();
 	if (!strcmp(name, "sort")) sorts();
 	if (!strcmp(name, "signal")) raises(n ? SA_ONSTACK : 0);
 	if (!strcmp(name, "thread")) starts_a_thread();

@@ -74,6 +74,22 @@ def check_files_that_come_later():
     assert.eq([(path(stack), seen[stack]) for stack in seen], [("mark in_plugin bare enter opens main _start", 100)])
     seen.drain()
 
+def check_a_uretprobe_in_a_stack_that_waits():
+    want = "mark under_probe return_probed probes_a_return main _start"
+    run(["sh", "-c", "./unforeseen_return uretprobe"], cgroup = group)
+    run(["./whole", "uretprobe"], cgroup = group)
+    found = seen.drain()
+    assert.eq([path(stack) for stack in found], [want] * 2)
+    assert.eq(len(set([len(stack.addresses) for stack in found])), 1)
+
+def check_a_program_that_is_touched_as_it_runs():
+    run(["cp", "whole", "touched"])
+    run(["./touched", "touch"], cgroup = group)
+    run(["./whole", "sort"], cgroup = group)
+    touched, untouched = seen.drain().keys()
+    assert.eq((touched.broken, untouched.broken), (None, None))
+    assert.eq(len(touched.addresses), len(untouched.addresses))
+
 def check_go():
     run(["./cgo"], cgroup = group)
     wanted = lambda name: name.startswith("main.") or name in ("in_c", "runtime.goexit", "runtime.sigpanic") or name.startswith("[broken")
@@ -133,9 +149,11 @@ def check_whole_stacks():
     check_other_hooks()
     check_every_system_call_and_fault()
     check_files_that_come_later()
+    check_a_uretprobe_in_a_stack_that_waits()
     check_go()
     check_the_innermost_frames()
     check_many_stacks()
     if not os.getenv("BPFSH_GUEST"):
         check_a_long_session()
+        check_a_program_that_is_touched_as_it_runs()
     check_broken_stacks(link)
