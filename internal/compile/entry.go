@@ -110,6 +110,7 @@ func (e *entry) encoder(t *typer) encoder {
 }
 
 func (e *entry) set(t *typer, v value) {
+	e.owner.noteWrite(false)
 	if e.owner != nil && e.part == nil && e.field == "" {
 		e.owner.put(t, e.key, v)
 		return
@@ -128,6 +129,7 @@ func (e *entry) update(t *typer, op syntax.Token, v value) {
 	if !isAtomic {
 		t.refuse("only +=, -=, &=, |= and ^= stay exact when CPUs race; write x = x %s y where that does not matter", op)
 	}
+	e.owner.noteWrite(alu == asm.Add)
 	amount := t.ints.integer(v, "the right side of "+op.String()+"=")
 	if op == syntax.MINUS {
 		op, amount = syntax.PLUS, t.ints.arithmetic(op, literal(0), amount)

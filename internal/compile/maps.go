@@ -98,6 +98,16 @@ func (m *mapValue) noRoom() string {
 	return "an update was dropped because the map was full or busy; raise its max_entries"
 }
 
+// noteWrite tells a map that wants to know whether a probe adds to its values, or changes them otherwise.
+func (m *mapValue) noteWrite(adds bool) {
+	if m == nil {
+		return
+	}
+	if noted, ok := m.Map.(interface{ NoteWrite(adds bool) }); ok {
+		noted.NoteWrite(adds)
+	}
+}
+
 func (m *mapValue) put(t *typer, key, v value) {
 	encoded := encoder{typer: t, what: "the value of this map"}.encode(m.valueType(t, func() btf.Type { return storedType(t, v) }), v)
 	m.withKey(t, key, func(encodedKey ir.Operand) {

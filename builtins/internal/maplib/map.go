@@ -74,7 +74,7 @@ func (v *mapValue) lookup(key starlark.Value, fetch func([]byte) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	return fetch(raw)
+	return v.fetchSum(key, raw, fetch)
 }
 
 func (v *mapValue) checkSlot(slot starlark.Int) error {
@@ -107,7 +107,7 @@ func (v *mapValue) SetKey(key, value starlark.Value) error {
 	if err != nil {
 		return errors.Join(err, restore())
 	}
-	if err = v.m.Update(rawKey, rawValue); err == nil {
+	if err = v.put(key, rawKey, rawValue); err == nil {
 		v.releaseReplaced(rawKey)
 	}
 	return err
@@ -115,7 +115,7 @@ func (v *mapValue) SetKey(key, value starlark.Value) error {
 
 // Len is negative, which len reports as an error, if the map is closed.
 func (v *mapValue) Len() int {
-	n, err := v.m.Len(v.context())
+	n, err := v.count(v.context())
 	if errors.Is(err, bpfmap.ErrClosed) {
 		return -1
 	}

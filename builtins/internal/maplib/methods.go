@@ -217,7 +217,7 @@ func (v *mapValue) write(ctx context.Context, source starlark.Iterable) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := v.m.Update(entry[0], entry[1]); err != nil {
+		if err := v.put(pairs[i][0], entry[0], entry[1]); err != nil {
 			return fmt.Errorf("after %d of %d entries: %w", i, len(raw), err)
 		}
 	}

@@ -33,7 +33,7 @@ func (v *mapValue) snapshot(ctx context.Context, decode func([]byte) (starlark.V
 	}
 	s := &mapSnapshot{decodeKey: v.keys.DecodeKey, decodeValue: decode}
 	var ranks []uint64
-	err := v.m.Each(ctx, func(rawKey, data []byte) error {
+	err := v.each(ctx, func(rawKey, data []byte) error {
 		key, err := s.decodeKey(rawKey)
 		if err != nil {
 			return err

@@ -38,6 +38,8 @@ type Map struct {
 	closed bool
 	// sizedByDefault says that the map was given no capacity.
 	sizedByDefault bool
+	// These say how the probes that have been compiled write its values.
+	addedTo, overwritten bool
 
 	evictions evictions
 }
@@ -56,6 +58,14 @@ func New(spec Spec) (*Map, error) {
 	m.sizedByDefault = sizedByDefault
 	return m, m.Define(nil, nil)
 }
+
+// NoteWrite records that a probe adds to a value, or changes it in another way.
+func (m *Map) NoteWrite(adds bool) {
+	m.addedTo, m.overwritten = m.addedTo || adds, m.overwritten || !adds
+}
+
+// OnlyAddedTo reports whether the values are sums.
+func (m *Map) OnlyAddedTo() bool { return m.addedTo && !m.overwritten }
 
 // ExpectKeys raises the default capacity of a hash that has not been made yet.
 func (m *Map) ExpectKeys(n uint32) {

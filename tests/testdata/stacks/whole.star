@@ -70,7 +70,19 @@ def check_every_system_call_and_fault():
 def check_files_that_come_later():
     """Nothing foretells these files, so their first stacks wait for their tables."""
     assert.eq(paths("sh", "-c", "./unforeseen sort"), [("mark compare sorts main _start", 1)])
+    plain = maps.hash()
+
+    def count_plainly(ctx):
+        plain[current.ustack] += 1
+
+    probe = attach("tracepoint:syscalls:sys_enter_getsid", count_plainly, cgroup = group)
     run(["./whole", "open", "./unforeseen.so"], cgroup = group)
+    probe.detach()
+    stack = seen.keys()[0]
+    assert.eq((plain.items(), len(plain), plain[stack]), ([(stack, 100)], 1, 100))
+    assert.gt(plain.max_entries, 65535)
+    plain[stack] = 7
+    assert.eq((plain.pop(stack), len(plain)), (7, 0))
     assert.eq([(path(stack), seen[stack]) for stack in seen], [("mark in_plugin bare enter opens main _start", 100)])
     seen.drain()
 
