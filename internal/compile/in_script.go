@@ -35,7 +35,7 @@ func unescaped(values []value) (marked []value) {
 		case *blob:
 			v = verbatim{inner}
 		case *tuple:
-			v = &tuple{unescaped(inner.items), inner.names}
+			v = &tuple{items: unescaped(inner.items), names: inner.names}
 		}
 		marked = append(marked, v)
 	}
