@@ -25,7 +25,8 @@ func symbol(call *api.Call) (starlark.Value, error) {
 	}
 	pid, at := int32(os.Getpid()), images.Time(0)
 	if sent, ok := process.(compile.ProcessAt); ok {
-		if at = images.Time(sent.Time); starlark.AsInt(sent.Int, &pid) != nil || pid <= 0 {
+		id, _ := sent.Int64()
+		if pid, at = int32(id), images.Time(sent.Time); pid <= 0 {
 			return nil, nil
 		}
 	} else if process != nil && (starlark.AsInt(process, &pid) != nil || pid < 0) {
