@@ -115,7 +115,8 @@ def steady_percent(folder, pid):
 def compare(folder, pid):
     samples = sample_beside_perf(folder, pid)
     total = sum(samples.stacks.values())
-    whole = 100 * sum([n for (stack, _), n in samples.stacks.items() if reaches_entry(stack)]) / total
+    reached = sum([n for (stack, _), n in samples.stacks.items() if reaches_entry(stack)])
+    whole = 100 * reached / total
     worst = worst_disagreement(samples, pid)
 
     # The kernel charges a probe's time to the program. It is added for bpfsh, and not for perf.
@@ -150,7 +151,8 @@ def memory(launch, folder, group):
         python(launch, folder, pause = ["0.03"])
     sleep(2)
     peak_file, pid_file = folder + "/peak", folder + "/pid"
-    wrapper = ["time", "-f", "%M", "-o", peak_file, "sh", "-c", 'echo $$ >"$0"; exec "$@"', pid_file]
+    wrapper = ["time", "-f", "%M", "-o", peak_file]
+    wrapper += ["sh", "-c", 'echo $$ >"$0"; exec "$@"', pid_file]
     flags = ["--cgroup", group.path, "--hz", 999, "--duration", options.seconds]
     tool = start_profile(folder, flags, wrapper)
     sleep(0.8 * options.seconds)

@@ -133,7 +133,12 @@ def test_a_stack_that_is_too_deep_is_counted():
     assert.eq(prog.errors, {})
     descend(300)
     only_fault(prog, "lost its outer frames", 1)
-    assert.eq((len(stacks), max([len(stack.addresses) for stack, _ in stacks.items()])), (2, 512 + 1))  # and the mark
+
+    def depth(stack):  # an inlined function repeats an address
+        addresses = list(stack.addresses)
+        return len([a for a, outer in zip(addresses, addresses[1:] + [None]) if a != outer])
+
+    assert.eq((len(stacks), max([depth(stack) for stack in stacks])), (2, 512 + 1))  # and the mark
 
 def test_counts_are_exact_with_every_cpu_on_one_key():
     writes = 2000 if os.getenv("BPFSH_GUEST") else 200000

@@ -59,7 +59,14 @@ func TestUserStacksAreWholeAndNamed(t *testing.T) {
 func TestPinnedStacksOutlastTheirSession(t *testing.T) {
 	t.Parallel()
 	needsBPF(t)
-	const pins = `
+	// Only the first session can name the frames, and there an inlined function repeats an address.
+	const shows = `
+def show(pairs):
+    def calls(addresses):
+        return [a for i, a in enumerate(addresses) if i == 0 or a != addresses[i - 1]]
+    print([[calls(stack.addresses) for stack in pair] for pair in pairs])
+`
+	const pins = shows + `
 kept = maps.hash()
 def keep(ctx):
     kept[ctx.arg0] = (current.kstack, current.ustack)
@@ -67,8 +74,8 @@ probe = program(keep, "rawtracepoint")
 probe.run([1])
 kept.pin("fs/kept")
 (lambda: probe.run([2]))()
-print([[stack.addresses for stack in pair] for pair in kept.values()])`
-	const reads = `print([[stack.addresses for stack in pair] for pair in maps.open("fs/kept").values()])`
+show(kept.values())`
+	const reads = shows + `show(maps.open("fs/kept").values())`
 	output := outputIn(t, t.TempDir(), "unshare", "--mount", "sh", "-ec", `mkdir fs; mount -t bpf bpf fs; "$0" -e "$1"; "$0" -e "$2"`, bpfsh, pins, reads)
 	if taken, read, _ := strings.Cut(output, "\n"); taken+"\n" != read || strings.Count(taken, ",") < 20 {
 		t.Errorf("the second session did not read the stacks of the first:\n%s", output)

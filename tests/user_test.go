@@ -91,7 +91,7 @@ var userPrograms = []struct {
 
 // coreUserTests cover what depends on the kernel: links, semaphores and reads of a process.
 const coreUserTests = "example|share_a_name|go_strings|semaphore|test_arguments|main_thread|loaded_later$|not_held|overlays|entry_|copies_count_as_missed|32_bit|globals_in|" +
-	"returns_by_tail|returns_from|returns_on_one|are_missed|past_exceptions|returns_in_go"
+	"returns_by_tail|returns_from|returns_on_one|followed_are_missed|copies_are_missed|past_exceptions|returns_in_go"
 
 // TestUserProbes builds programs here, and traces them on each kernel.
 func TestUserProbes(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 // pureNames are the interpreter's builtins that have no effects, and no code for probes.
 var pureNames = []string{
-	"dict", "dir", "fail", "float", "hash", "list", "ord", "set", "sorted", "type",
+	"dict", "dir", "fail", "float", "hash", "list", "ord", "set", "sorted",
 	"dict.items", "dict.keys", "dict.values", "list.index",
 }
 
