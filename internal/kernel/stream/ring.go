@@ -3,40 +3,30 @@ package stream
 import (
 	"errors"
 	"os"
-	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
 
-// ring reads a BPF ring buffer. cilium/ebpf's reader touches both shared
-// positions for each record, and those cache misses took a quarter of a busy
-// stream's time; this one reads the producer's at the ends of a pass, and
-// writes the consumer's in steps.
+// ring reads a BPF ring buffer.
 type ring struct {
-	events                      *bpfmap.Map
-	consumerPage, producerPages []byte
-	data                        []byte // mapped twice over, so that no record wraps
-	size, step, threshold       uint64
-	wake                        func()
-	watched                     *os.File
-	position, released, end     uint64
-	fullest, largest            uint64 // the most bytes that were seen queued, and in one record
-	record                      []byte
+	events           *bpfmap.Map
+	reader           *ringbuf.Reader
+	view             []byte // to count records and leave them, as the reader can only take them
+	record           ringbuf.Record
+	left             int // bytes of this pass that are still in the ring
+	fullest, largest int // the most bytes that were seen queued, and in one record
+	threshold        int
+	wake             func()
+	watched          *os.File
 }
-
-const (
-	// releaseSteps is in how many steps a full ring's space goes back to the kernel.
-	releaseSteps = 256
-	// busyPatience is how long a pass waits for a record that is being written.
-	busyPatience = 100 * time.Millisecond
-)
 
 // openRing takes over existing, or makes a ring buffer if that is nil.
 func openRing(existing *bpfmap.Map, o Options) (_ transport, err error) {
@@ -55,103 +45,60 @@ func openRing(existing *bpfmap.Map, o Options) (_ transport, err error) {
 	if err != nil {
 		return nil, err
 	}
-	page, size := os.Getpagesize(), int(handle.MaxEntries())
-	r := &ring{events: events, size: uint64(size), threshold: uint64(o.wakeThreshold()), wake: o.Wake, record: []byte{}}
-	// Another reader of an existing ring would repeat what is not released yet.
-	if existing == nil {
-		r.step = r.size / releaseSteps
-	}
-	if r.consumerPage, err = unix.Mmap(handle.FD(), 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+	r := &ring{events: events, record: ringbuf.Record{RawSample: []byte{}}, threshold: o.wakeThreshold(), wake: o.Wake}
+	if r.reader, err = ringbuf.NewReader(handle); err != nil {
 		return nil, errno.Explain(err, "read the ring buffer")
 	}
-	if r.producerPages, err = unix.Mmap(handle.FD(), int64(page), page+2*size, unix.PROT_READ, unix.MAP_SHARED); err != nil {
-		return nil, errors.Join(errno.Explain(err, "read the ring buffer"), unix.Munmap(r.consumerPage))
+	r.reader.SetDeadline(time.Now()) // so that it never waits
+	if r.view, err = unix.Mmap(handle.FD(), 0, 2*os.Getpagesize()+r.reader.BufferSize(), unix.PROT_READ, unix.MAP_SHARED); err != nil {
+		return nil, errors.Join(errno.Explain(err, "read the ring buffer"), r.reader.Close())
 	}
-	r.data = r.producerPages[page:]
-	r.position = atomic.LoadUint64(positionIn(r.consumerPage))
-	r.released = r.position
 	if r.watched, err = watchCopy(handle.FD(), o.Wake); err != nil {
-		return nil, errors.Join(errno.Explain(err, "watch the ring buffer"), r.unmap())
+		return nil, errors.Join(errno.Explain(err, "watch the ring buffer"), unix.Munmap(r.view), r.reader.Close())
 	}
 	return r, nil
 }
 
-func positionIn(page []byte) *uint64 { return (*uint64)(unsafe.Pointer(&page[0])) }
-
-func (r *ring) produced() uint64 { return atomic.LoadUint64(positionIn(r.producerPages)) }
-
-func (r *ring) begin() { r.end = r.produced() }
-
-func (r *ring) release() {
-	if r.released != r.position {
-		r.fullest = max(r.fullest, r.produced()-r.released)
-		r.released = r.position
-		atomic.StoreUint64(positionIn(r.consumerPage), r.position)
-	}
-}
+func (r *ring) begin() { r.left = r.reader.AvailableBytes() }
 
 func (r *ring) next() ([]byte, error) {
-	if consumer := atomic.LoadUint64(positionIn(r.consumerPage)); consumer > r.position {
-		r.position, r.released = consumer, consumer // another reader took those
-	}
-	for r.position < r.end {
-		at := r.data[r.position&(r.size-1):]
-		header := finishedHeader((*uint32)(unsafe.Pointer(&at[0])))
-		if header&unix.BPF_RINGBUF_BUSY_BIT != 0 {
-			break
+	if r.left > 0 {
+		err := r.reader.ReadInto(&r.record)
+		if err == nil {
+			span := r.span(len(r.record.RawSample))
+			r.left, r.fullest = r.left-span, max(r.fullest, span+r.record.Remaining)
+			return r.record.RawSample, nil
 		}
-		length := uint64(header &^ unix.BPF_RINGBUF_DISCARD_BIT)
-		if length > r.size-unix.BPF_RINGBUF_HDR_SZ {
-			return nil, errors.New("the ring buffer is out of step: another process is reading it too")
-		}
-		r.record = append(r.record[:0], at[unix.BPF_RINGBUF_HDR_SZ:][:length]...)
-		r.position += r.span(length)
-		if r.position-r.released >= r.step {
-			r.release()
-		}
-		if header&unix.BPF_RINGBUF_DISCARD_BIT == 0 {
-			return r.record, nil
+		// The deadline ends a pass whose last records were discarded, or taken by another reader.
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, errno.Explain(err, "read the ring buffer")
 		}
 	}
-	r.release()
 	// Programs wake the reader as they cross the threshold, not while above it.
-	if r.wake != nil && r.produced()-r.position >= r.threshold {
+	if r.wake != nil && r.reader.AvailableBytes() >= r.threshold {
 		r.wake()
 	}
 	return nil, nil
 }
 
-// finishedHeader waits for a program on another CPU to finish its record, since
-// those behind it were queued before the pass began.
-func finishedHeader(word *uint32) uint32 {
-	header := atomic.LoadUint32(word)
-	if header&unix.BPF_RINGBUF_BUSY_BIT == 0 {
-		return header
-	}
-	for start := time.Now(); header&unix.BPF_RINGBUF_BUSY_BIT != 0 && time.Since(start) < busyPatience; {
-		runtime.Gosched()
-		header = atomic.LoadUint32(word)
-	}
-	return header
-}
-
-func (r *ring) empty() bool { return r.position >= r.produced() }
+func (r *ring) empty() bool { return r.reader.AvailableBytes() == 0 }
 
 func (r *ring) queued() (count uint64) {
-	end := r.produced()
-	for at := max(r.position, atomic.LoadUint64(positionIn(r.consumerPage))); at < end; {
-		header := atomic.LoadUint32((*uint32)(unsafe.Pointer(&r.data[at&(r.size-1)])))
+	page, size, pages := os.Getpagesize(), r.reader.BufferSize(), r.view
+	at := atomic.LoadUint64((*uint64)(unsafe.Pointer(&pages[0])))
+	end := atomic.LoadUint64((*uint64)(unsafe.Pointer(&pages[page])))
+	for data := pages[2*page:]; at < end; {
+		header := atomic.LoadUint32((*uint32)(unsafe.Pointer(&data[at%uint64(size)])))
 		if header&unix.BPF_RINGBUF_DISCARD_BIT == 0 {
 			count++
 		}
-		length := uint64(header &^ (unix.BPF_RINGBUF_BUSY_BIT | unix.BPF_RINGBUF_DISCARD_BIT))
-		at += r.span(length)
+		at += uint64(r.span(int(header &^ (unix.BPF_RINGBUF_BUSY_BIT | unix.BPF_RINGBUF_DISCARD_BIT))))
 	}
 	return count
 }
 
 // span is the room that a record of this length takes.
-func (r *ring) span(length uint64) uint64 {
+func (r *ring) span(length int) int {
 	span := unix.BPF_RINGBUF_HDR_SZ + (length+7)&^7
 	r.largest = max(r.largest, span)
 	return span
@@ -160,8 +107,7 @@ func (r *ring) span(length uint64) uint64 {
 // wasFull reports whether the ring has lacked room for a record like those in it.
 func (r *ring) wasFull() bool {
 	r.queued() // which measures the records not yet read
-	waiting := r.produced() - atomic.LoadUint64(positionIn(r.consumerPage))
-	return max(r.fullest, waiting)+r.largest >= r.size
+	return max(r.fullest, r.reader.AvailableBytes())+r.largest >= r.reader.BufferSize()
 }
 
 func (r *ring) uncounted() string {
@@ -177,11 +123,6 @@ func (r *ring) forHandWritten() (*bpfmap.Map, error) { return r.events, nil }
 
 func (r *ring) dropped() uint64 { return 0 }
 
-func (r *ring) unmap() error {
-	return errors.Join(unix.Munmap(r.consumerPage), unix.Munmap(r.producerPages))
-}
-
 func (r *ring) close() error {
-	r.release()
-	return errors.Join(r.watched.Close(), r.unmap(), r.events.Close())
+	return errors.Join(r.watched.Close(), unix.Munmap(r.view), r.reader.Close(), r.events.Close())
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
-	"github.com/cilium/ebpf/ringbuf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 	"golang.org/x/sys/unix"
@@ -22,34 +21,10 @@ import (
 
 var check = testenv.Check
 
-// BenchmarkRingReaders delivers events to a callback through bpfsh's reader and
-// through cilium/ebpf's, while another thread writes them. It needs two idle CPUs.
-func BenchmarkRingReaders(b *testing.B) {
-	b.Run("own", func(b *testing.B) {
-		s := busyRing(b)
-		timeReader(b, s, s.Read)
-	})
-	b.Run("library", func(b *testing.B) {
-		s := busyRing(b)
-		events, _ := s.Handle()
-		reader, err := ringbuf.NewReader(events)
-		check(b, err)
-		defer reader.Close()
-		check(b, reader.Flush()) // or its first read would wait for a wake-up
-		var record ringbuf.Record
-		timeReader(b, s, func(visit func([]byte) error) (err error) {
-			const span = 16
-			for left := reader.AvailableBytes(); left > 0 && err == nil; left -= span {
-				if err = reader.ReadInto(&record); err == nil {
-					err = visit(record.RawSample)
-				}
-			}
-			return err
-		})
-	})
-}
-
-func timeReader(b *testing.B, s *stream.Stream, read func(visit func([]byte) error) error) {
+// BenchmarkRingDelivery delivers events to a callback while another thread writes them.
+// It needs two idle CPUs.
+func BenchmarkRingDelivery(b *testing.B) {
+	s := busyRing(b)
 	const script = "seen = [0]\ndef on_event(event):\n    if event.at:\n        seen[0] += 1"
 	thread := new(starlark.Thread)
 	_, program, err := starlark.SourceProgramOptions(new(syntax.FileOptions), "count.star", script, func(string) bool { return false })
@@ -67,7 +42,7 @@ func timeReader(b *testing.B, s *stream.Stream, read func(visit func([]byte) err
 	for b.Loop() {
 		time.Sleep(time.Millisecond)
 		spent -= threadTime()
-		check(b, read(func(data []byte) (err error) {
+		check(b, s.Read(func(data []byte) (err error) {
 			if args[0], err = queue.decode(data); err == nil {
 				_, err = starlark.Call(thread, callback, args, nil)
 			}
