@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"go.starlark.net/starlark"
 
@@ -189,7 +190,10 @@ func (s *State) close(resource io.Closer) (err error) {
 	}
 	if reporter, ok := resource.(LossReporter); ok {
 		for _, loss := range reporter.UnseenLosses() {
-			s.Warnf("%s", loss)
+			// A reader of stdout that has left, as head does, has asked for no more.
+			if !errors.Is(s.Flush(), syscall.EPIPE) {
+				s.Warnf("%s", loss)
+			}
 		}
 	}
 	return resource.Close()

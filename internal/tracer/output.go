@@ -91,7 +91,7 @@ func (o *probeOutput) printQueued(thread *starlark.Thread) error {
 }
 
 func (o *probeOutput) UnseenLosses() []string {
-	losses := UnreadLosses(o.state, o.stream, "the output of probes")
+	losses := UnreadLosses(o.stream, "the output of probes")
 	if o.orphans == 0 {
 		return losses
 	}

@@ -313,7 +313,7 @@ func (s *Queue) Lost() (uint64, error) {
 
 // UnseenLosses implements script.LossReporter.
 func (s *Queue) UnseenLosses() []string {
-	losses := tracer.UnreadLosses(s.state, s.Stream, s.Losses.What)
+	losses := tracer.UnreadLosses(s.Stream, s.Losses.What)
 	if lost, _ := s.Lost(); lost > s.Losses.Count {
 		losses = append(losses, fmt.Sprintf("%s lost %d records; raise size=, read it more often, or look at .lost", s.Losses.What, lost))
 	}
