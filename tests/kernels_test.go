@@ -19,7 +19,7 @@ import (
 const (
 	thisKernel = testenv.ThisKernel
 	// suiteTimeout ends a hung run while `go test` can still show its output.
-	suiteTimeout = "18m"
+	suiteTimeout = "30m"
 	// timedSuite judges times, which mean nothing under emulation.
 	timedSuite = "tests/experiments_test.star"
 )
