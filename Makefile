@@ -1,5 +1,7 @@
 LINTER_VERSION := 2.12.2
 LINTER := .cache/golangci-lint-$(LINTER_VERSION)/bin/golangci-lint
+# A cache that two checkouts share gives one the other's paths, which the exclusions do not match.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 RUFF_VERSION := 0.16.9
 RUFF := .cache/ruff-$(RUFF_VERSION)/bin/ruff
 PREFIX := /usr/local
