@@ -35,8 +35,12 @@ func IteratorContext(h Hook, declaration *btf.Func) Context {
 		}
 	}
 	context.Implicit = map[string]func() Argument{ElementArgument: func() Argument { return element }}
-	if h.Name != "cgroup" { // which the kernel walks in one go
+	if CanPause(h) {
 		context.Implicit[MetaArgument] = func() Argument { return meta }
 	}
 	return context
 }
+
+// CanPause reports whether a pass of an iterator can be read in parts. The kernel walks cgroups
+// in one go, and after a pause it skips the Unix sockets that were left in a bucket.
+func CanPause(h Hook) bool { return h.Name != "cgroup" && h.Name != "unix" }

@@ -103,21 +103,35 @@ def test_every_iterator_runs():
     assert.eq(sorted(link.skipped), ["iter:bpf_map_elem", "iter:bpf_sk_storage_map", "iter:sockmap"])
     assert.eq((runs["iter:bpf_link"], link.errors), (len(link.hooks), {}))
 
-def test_instructions_write_text():
-    write_x = [
+def write_x(times):
+    return [asm.stx(R10, -128 + i, ord("x"), size = 1) for i in range(times)] + [
         asm.ldx(R1, R1, 0),
         asm.ldx(R1, R1, 0),
-        asm.stx(R10, -8, ord("x"), size = 1),
         asm.mov(R2, R10),
-        asm.add(R2, -8),
-        asm.mov(R3, 1),
+        asm.add(R2, -128),
+        asm.mov(R3, times),
         asm.call("seq_write"),
         asm.mov(R0, 0),
         asm.exit(),
     ]
 
+def test_instructions_write_text():
     # They also run once after the last object.
-    assert.eq(attach("iter:task", write_x, pid = spawn(["true"]).pid).run(), "xx")
+    assert.eq(attach("iter:task", write_x(1), pid = spawn(["true"]).pid).run(), "xx")
+
+def test_unix_sockets_that_share_a_bucket_are_all_visited():
+    holds = "socketpair($one[$_], $other[$_], 1, 1, 0) or die for 1..450; getppid; sleep 1000"
+    child, ready = spawn(["perl", "-e", holds]), maps.counter()
+    attach("tracepoint:syscalls:sys_enter_getppid", lambda ctx: ready.add(), pid = child.pid)
+    child.start()
+    while not ready.total():
+        assert.eq(child.status, None)
+        sleep(0.05)
+    sockets = len(os.read_lines("/proc/net/unix")) - 1
+    assert.ge(sockets, 900)
+    assert.eq(len(visit("iter:unix", lambda ctx: ctx.uid)), sockets)
+    assert.eq(len(attach("iter:unix", write_x(1)).run()), sockets + 1)
+    assert.fails(attach("iter:unix", write_x(100)).run, "more text than the kernel holds")
 
 def test_what_cannot_be_walked_is_refused():
     nothing = lambda ctx: None

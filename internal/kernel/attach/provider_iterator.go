@@ -150,7 +150,7 @@ func (l *Link) pass(ctx context.Context, it iterator, text []byte, took func([]b
 		return errno.Explain(err, "run "+it.hook.String())
 	}
 	defer unix.Close(fd)
-	for l.iterators != nil {
+	for resumed := false; l.iterators != nil; {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -158,11 +158,12 @@ func (l *Link) pass(ctx context.Context, it iterator, text []byte, took func([]b
 		switch {
 		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR): // the first comes after a million objects without text
 			continue
-		case errors.Is(err, unix.E2BIG), errors.Is(err, unix.EOPNOTSUPP):
+		case errors.Is(err, unix.E2BIG), errors.Is(err, unix.EOPNOTSUPP), n > 0 && resumed && !hook.CanPause(it.hook):
 			return fmt.Errorf("%s: the program wrote more text than the kernel holds at once", it.hook)
 		case err != nil:
 			return errno.Explain(err, "run "+it.hook.String())
 		}
+		resumed = true
 		if ended, err := took(text[:n]); err != nil || ended || n == 0 {
 			return err
 		}
