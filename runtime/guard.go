@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/internal/bounded"
+	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
@@ -27,6 +29,7 @@ const (
 	indexGuard     = hidden + "index"
 	receiverGuard  = hidden + "receiver"
 	pointerGuard   = hidden + "pointer"
+	comparedGuard  = hidden + "compared"
 )
 
 var guards = map[string]guard{
@@ -38,6 +41,7 @@ var guards = map[string]guard{
 	indexGuard:     checkIndex,
 	receiverGuard:  func(x starlark.Value) (starlark.Value, error) { return bounded.Methods(x), nil },
 	pointerGuard:   func(x starlark.Value) (starlark.Value, error) { return render.AsNumber(x), nil },
+	comparedGuard:  func(x starlark.Value) (starlark.Value, error) { return compared{x}, nil },
 }
 
 func (guard) String() string        { return "<guard>" }
@@ -76,6 +80,27 @@ func (o operand) Binary(op syntax.Token, other starlark.Value, side starlark.Sid
 	return bounded.Binary(op, o.Value, other)
 }
 
+// compared stands in for both sides of == or !=, so that one can look at the other.
+type compared struct{ starlark.Value }
+
+func (c compared) CompareSameType(op syntax.Token, other starlark.Value, depth int) (bool, error) {
+	x, y := c.Value, other.(compared).Value
+	if isPointer(x) && isInMemory(y) || isInMemory(x) && isPointer(y) {
+		return false, errors.New("a pointer is never equal to a struct or an array; compare it with address_of(x)")
+	}
+	return starlark.CompareDepth(op, render.AsNumber(x), render.AsNumber(y), depth)
+}
+
+func isPointer(x starlark.Value) bool {
+	_, is := x.(render.Pointer)
+	return is
+}
+
+func isInMemory(x starlark.Value) bool {
+	_, is := x.(script.Region)
+	return is && !isPointer(x)
+}
+
 // insertGuards rewrites file until undo is called. The probe compiler must see
 // the tree as it was written.
 func insertGuards(file *syntax.File) (undo func()) {
@@ -93,9 +118,13 @@ func insertGuards(file *syntax.File) (undo func()) {
 				sites = append(sites, site{&call.Args[0], keyGuard, call.Lparen})
 			}
 		} else if test, ok := node.(*syntax.BinaryExpr); ok && mayComparePointers(test) {
+			guard := comparedGuard
+			if isScalar(test.X) || isScalar(test.Y) {
+				guard = pointerGuard
+			}
 			for _, slot := range []*syntax.Expr{&test.X, &test.Y} {
 				if !isScalar(*slot) {
-					sites = append(sites, site{slot, pointerGuard, test.OpPos})
+					sites = append(sites, site{slot, guard, test.OpPos})
 				}
 			}
 		} else if slot, guard, pos := guardFor(node); slot != nil && node != covered {

@@ -103,6 +103,9 @@ def test_addresses():
     assert.eq((hex(task), sprintf("%p", task)), (hex(int(task)),) * 2)
     for wrong, message in [
         (lambda: container_of(task.se, TASK, "tasks"), "leads to struct sched_entity"),
+        (lambda: container_of(task.tasks.next, TASK, "pid"), "leads to struct list_head"),
+        (lambda: task.tasks.next == task.tasks, "never equal"),
+        (lambda: task.tasks != task.tasks.next, "never equal"),
         (lambda: address_of(task, "in_execve"), "is a bitfield"),
         (lambda: address_of(5, "pid"), "no members"),
         (lambda: kernel.path(task), "struct file or a struct path"),

@@ -70,10 +70,18 @@ func Within(container btf.Type, path string, pointee btf.Type) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if got, want := structName(pointee), structName(typ); got != "" && want != "" && got != want {
+	if got, want := structName(pointee), structName(typ); got != "" && got != want && (want != "" || isScalar(typ)) {
 		return 0, fmt.Errorf("the pointer leads to %s, but the member %s is %s", btfbuilder.Name(pointee), path, btfbuilder.Name(typ))
 	}
 	return offset, nil
+}
+
+func isScalar(t btf.Type) bool {
+	switch btf.UnderlyingType(t).(type) {
+	case *btf.Int, *btf.Enum, *btf.Pointer:
+		return true
+	}
+	return false
 }
 
 func structName(t btf.Type) string {
