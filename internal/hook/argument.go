@@ -24,7 +24,8 @@ func (c Context) Argument(h Hook, name string) (Argument, error) {
 		return Argument{Name: name, Items: c.Fields()}, nil
 	}
 	implicit := c.Implicit[name]
-	if isIdentifier := !strings.Contains(name, " "); !isIdentifier && implicit != nil {
+	// Like ret, elapsed hides a parameter of its name, or a pattern would mix such values with times.
+	if isIdentifier := !strings.Contains(name, " "); (!isIdentifier || name == "elapsed") && implicit != nil {
 		return implicit(), nil
 	} else if !isIdentifier {
 		return Argument{}, fmt.Errorf("%s does not have %s", h, name)

@@ -231,3 +231,14 @@ func TestSearches(t *testing.T) {
 		}
 	}
 }
+
+func TestElapsedHidesAParameterOfItsName(t *testing.T) {
+	entry := Context{Named: []Argument{{Name: "elapsed", Type: intType}}}
+	got, err := Context{Implicit: map[string]func() Argument{}}.WithEntry(entry).Argument(Hook{Kind: Uretprobe}, "elapsed")
+	if err != nil || got.Place.Form != Elapsed {
+		t.Errorf("at the return: got %+v, %v; want the call's time", got, err)
+	}
+	if got, err = entry.Argument(Hook{Kind: Uprobe}, "elapsed"); err != nil || got.Type != intType {
+		t.Errorf("at the entry: got %+v, %v; want the parameter", got, err)
+	}
+}

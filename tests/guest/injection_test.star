@@ -72,6 +72,7 @@ def test_hooks_that_cannot_fail():
         assert.fails(lambda: attach(hook, lambda ctx: -1, pid = os.pid), "does not return an errno")
     assert.fails(lambda: attach("fmod_ret:vfs_read", deny, pid = os.pid), "only security_")
     assert.fails(lambda: attach("lsm:file_opn", deny, pid = os.pid), "did you mean file_open")
+    assert.fails(lambda: attach("lsm:getprocattr", deny, pid = os.pid), "lets no program attach")
     assert.eq(kernel.hooks("lsm:file_ope?") + kernel.hooks("lsm:verify_*"), ["lsm:file_open"])
     assert.eq(kernel.hooks("fmod_ret:*_file_open"), HOOKS[:1])
 

@@ -1,6 +1,7 @@
 package attach
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -79,6 +80,9 @@ func (s stubs) matching(pattern hook.Hook) (hooks []hook.Hook, err error) {
 func (s stubs) find(h hook.Hook) (*btf.Func, error) {
 	if ok, err := s.exists(h); ok || err != nil {
 		return s.declaration(h), err
+	}
+	if s.declaration(h) != nil {
+		return nil, fmt.Errorf("%s: the kernel has %s%s, but lets no program attach to it", h, s.prefix, h.Name)
 	}
 	names, err := s.candidates()
 	if err != nil {
