@@ -3,11 +3,13 @@ package tests
 import (
 	"bufio"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/bpfsh/bpfsh/examples/tools"
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
@@ -15,8 +17,12 @@ import (
 
 func TestEveryToolIsCheckedAndDocumented(t *testing.T) {
 	manual := string(must(os.ReadFile("../docs/tools.md")))
-	for line := range strings.Lines(string(must(exec.Command(bpfsh, "tool").Output()))) {
-		name := strings.Fields(line)[0]
+	list := string(must(exec.Command(bpfsh, "tool").Output()))
+	for _, script := range must(fs.Glob(tools.Scripts, "*.star")) {
+		name := strings.TrimSuffix(script, ".star")
+		if strings.Count(list, "\n  "+name+" ") != 1 {
+			t.Errorf("%s needs one place in Subjects, in examples/tools/tools.go", name)
+		}
 		tests, _ := os.ReadFile("tool_" + name + "_test.go")
 		if !strings.Contains(string(tests), "\nfunc TestGuestTool") || !strings.Contains(manual, "| `"+name) {
 			t.Errorf("%s needs a TestGuestTool... in tests/tool_%[1]s_test.go, and a row in docs/tools.md", name)

@@ -1,6 +1,6 @@
 """What the bundled tools share: their flags, their choice of tasks and their output.
 
-See docs/tools.md.
+See docs/writing-tools.md.
 """
 
 load("@bpfsh/task.star", "pid_finder", "under_cgroup")

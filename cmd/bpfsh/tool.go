@@ -22,7 +22,7 @@ func newToolCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tool [NAME [ARG...]]",
 		Short: "List or run the bundled tools",
-		Long: `Lists the bundled tools, or runs one. What follows NAME is the tool's own.
+		Long: `Lists the bundled tools by subject, or runs one. What follows NAME is the tool's own.
 
 Each takes --pid, --cgroup, --duration, --interval, --json and -- COMMAND.
 'bpfsh tool NAME --help' has the rest, and --source prints the tool's script.`,
@@ -90,13 +90,19 @@ func toolNames() []string {
 // listTools describes each by the first line of its docstring.
 func listTools(out io.Writer) error {
 	var list strings.Builder
-	for _, name := range toolNames() {
-		text, err := tools.Scripts.ReadFile(name + ".star")
-		if err != nil {
-			return err
+	for i, subject := range tools.Subjects {
+		if i > 0 {
+			list.WriteString("\n")
 		}
-		summary, _, _ := strings.Cut(string(text), "\n")
-		fmt.Fprintf(&list, "%-12s %s\n", name, strings.Trim(summary, `"`))
+		fmt.Fprintln(&list, subject.Title)
+		for _, name := range subject.Tools {
+			text, err := tools.Scripts.ReadFile(name + ".star")
+			if err != nil {
+				return err
+			}
+			summary, _, _ := strings.Cut(string(text), "\n")
+			fmt.Fprintf(&list, "  %-14s  %s\n", name, strings.Trim(summary, `"`))
+		}
 	}
 	_, err := io.WriteString(out, list.String())
 	return err
