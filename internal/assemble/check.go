@@ -13,6 +13,8 @@ import (
 func (ins *Instruction) Check() error {
 	raw := &ins.Raw
 	switch {
+	case ins.Flaw != "":
+		return errors.New(ins.Flaw)
 	case ins.IsLabel():
 		return nil
 	case raw.OpCode == asm.InvalidOpCode, raw.OpCode == 0:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sys/cpu"
 
 	"github.com/bpfsh/bpfsh/internal/source"
 )
@@ -35,14 +36,50 @@ func (p *Program) Encode(kfunc func(name string) (btf.TypeID, error)) (asm.Instr
 	return code, nil
 }
 
-func (ins *Instruction) bind(kfunc func(name string) (btf.TypeID, error)) (asm.Instruction, error) {
+// Immediate is the instruction's constant field as it is encoded: 64 bits in a
+// wide load, and otherwise 32 with their sign. A map or a kfunc has 0 until it is loaded.
+func (ins *Instruction) Immediate() int64 {
+	raw := ins.encodable()
+	if raw.OpCode.IsDWordLoad() {
+		return raw.Constant
+	}
+	return int64(int32(raw.Constant))
+}
+
+// Bytes encodes the instruction in this machine's byte order. A label has none.
+func (ins *Instruction) Bytes() ([]byte, error) {
+	var out bytes.Buffer
+	if ins.IsLabel() {
+		return nil, nil
+	}
+	_, err := ins.encodable().Marshal(&out, byteOrder())
+	return out.Bytes(), err
+}
+
+// byteOrder is binary.NativeEndian under the name by which the library knows it.
+func byteOrder() binary.ByteOrder {
+	if cpu.IsBigEndian {
+		return binary.BigEndian
+	}
+	return binary.LittleEndian
+}
+
+func (ins *Instruction) encodable() asm.Instruction {
 	raw := ins.Raw
+	if raw.IsKfuncCall() {
+		raw.Constant = 0
+	}
 	if raw.Reference() != "" {
 		raw = raw.WithReference("") // or the encoder would resolve it again
 	}
 	if op := raw.OpCode.AtomicOp(); op != asm.InvalidAtomic {
 		raw.Constant = int64(op >> 8) // or every atomic would encode as an add
 	}
+	return raw
+}
+
+func (ins *Instruction) bind(kfunc func(name string) (btf.TypeID, error)) (asm.Instruction, error) {
+	raw := ins.encodable()
 	switch {
 	case ins.Map != nil:
 		handle, err := ins.Map.Handle()

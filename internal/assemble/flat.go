@@ -6,11 +6,24 @@ import (
 
 // Flatten returns a whole program as one list, for a script to edit. Each
 // function starts with a label whose Begins is its signature.
-func Flatten(main *Func) []Instruction {
+func Flatten(main *Func) []Instruction { return flatten(main.Reachable()) }
+
+func flatten(funcs []*Func) []Instruction {
 	var flat []Instruction
-	for _, fn := range main.Reachable() {
+	starts, slot := map[*Func]int{}, 0
+	for _, fn := range funcs {
+		starts[fn] = slot
+		slot += slotsOf(fn.Body)[len(fn.Body)]
+	}
+	for _, fn := range funcs {
 		flat = append(flat, Instruction{Label: fn.Name + "()", At: fn.At, Begins: fn.Declaration(), origin: fn})
-		for _, ins := range fn.Body {
+		slots, labels := slotsOf(fn.Body), labelsOf(fn.Body)
+		for i, ins := range fn.Body {
+			if target, ok := labels[ins.Target]; ok && ins.IsJump() {
+				ins.setDistance(slots[target] - slots[i] - 1)
+			} else if start, ok := starts[ins.Callee]; ok {
+				ins.setDistance(start - starts[fn] - slots[i] - 1)
+			}
 			ins.Prunable = ins.Prunable || fn.Prune
 			flat = append(flat, ins)
 		}

@@ -4,6 +4,8 @@
 package assemble
 
 import (
+	"fmt"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
@@ -40,6 +42,8 @@ type Instruction struct {
 	Prunable bool
 	// Relocation names what a CO-RE instruction needs from the kernel's types.
 	Relocation string
+	// Flaw says why the instruction cannot be linked, where its text left something out.
+	Flaw string
 
 	// origin is the function whose start this marks in a flat list.
 	origin *Func
@@ -67,6 +71,17 @@ func Call(name string, at source.Location) Instruction {
 	}
 	raw := asm.Instruction{OpCode: asm.Call.Op(asm.ImmSource), Src: asm.PseudoKfuncCall}
 	return Instruction{Raw: raw, At: at, Kfunc: name}
+}
+
+// mostHelpers bounds a helper's number. The library keeps a platform in the bits above it.
+const mostHelpers = 1<<28 - 1
+
+// CallNumber calls a helper by its number.
+func CallNumber(number int64, at source.Location) (Instruction, error) {
+	if number < 1 || number > mostHelpers {
+		return Instruction{}, fmt.Errorf("no helper has the number %d; Linux has those from 1 to %d", number, len(helpers))
+	}
+	return Op(asm.BuiltinFunc(number).Call(), at), nil
 }
 
 // CallFunc is a BPF-to-BPF call.
@@ -118,4 +133,19 @@ func (ins *Instruction) slots() int {
 		return 0
 	}
 	return int(ins.Raw.Width())
+}
+
+// setDistance says how many slots a jump or a reference to a function skips. A jump
+// that cannot hold it gets 0, and Link splits it.
+func (ins *Instruction) setDistance(distance int) {
+	switch {
+	case ins.Raw.IsLoadOfFunctionPointer():
+		ins.Raw.Constant = int64(uint32(distance))
+	case ins.isLongJump(), ins.Raw.IsFunctionCall():
+		ins.Raw.Offset, ins.Raw.Constant = 0, int64(distance)
+	case distance == int(int16(distance)):
+		ins.Raw.Offset = int16(distance)
+	default:
+		ins.Raw.Offset = 0
+	}
 }

@@ -56,11 +56,7 @@ func Link(main *Func) (*Program, error) {
 	}
 	for i := range program.Code {
 		if ins := &program.Code[i]; ins.Callee != nil {
-			distance := int64(starts[ins.Callee] - ins.Slot - 1)
-			ins.Raw.Constant = distance
-			if ins.Raw.IsLoadOfFunctionPointer() {
-				ins.Raw.Constant = int64(uint32(distance))
-			}
+			ins.setDistance(starts[ins.Callee] - ins.Slot - 1)
 		}
 	}
 	return &program, nil
@@ -104,12 +100,7 @@ func (p *Program) place(fn *Func, body []Instruction, slot int) int {
 			continue
 		}
 		if ins.IsJump() {
-			distance := slots[labels[ins.Target]] - slots[i] - 1
-			if ins.isLongJump() {
-				ins.Raw.Offset, ins.Raw.Constant = 0, int64(distance)
-			} else {
-				ins.Raw.Offset = int16(distance)
-			}
+			ins.setDistance(slots[labels[ins.Target]] - slots[i] - 1)
 		}
 		ins.Begins, begins = begins, nil
 		p.Code = append(p.Code, Placed{ins, slot + slots[i], fn})

@@ -19,8 +19,20 @@ import (
 func (p *Program) Listing() string {
 	var out strings.Builder
 	var last source.Location
+	mapNames, namesakes := p.mapNames(), map[string]int{}
 	for i := range p.Code {
-		ins := &p.Code[i]
+		if fn := p.Code[i].Begins; fn != nil {
+			namesakes[fn.Name]++
+		}
+	}
+	for _, placed := range p.Code {
+		ins := &placed
+		if ins.Map != nil {
+			ins.Map = absentMap(mapNames[ins.Map])
+		}
+		if ins.Raw.IsLoadOfFunctionPointer() && ins.Callee != nil && namesakes[ins.Callee.Declaration().Name] > 1 {
+			ins.Callee = &Func{Name: fmt.Sprintf("%+d", int32(ins.Raw.Constant))}
+		}
 		if ins.Begins != nil {
 			fmt.Fprintf(&out, "%s:\n", printable(prototype(ins.Begins)))
 		}
@@ -202,11 +214,9 @@ func (ins *Instruction) wideOperand() string {
 	if !raw.IsLoadFromMap() {
 		return fmt.Sprintf("%#x", uint64(raw.Constant))
 	}
-	name := "?"
-	if named, ok := ins.Map.(fmt.Stringer); ok {
-		name = named.String()
-	} else if ins.Map == nil {
-		name = ".kconfig"
+	name := ".kconfig"
+	if ins.Map != nil {
+		name = MapName(ins.Map)
 	}
 	if raw.Src == asm.PseudoMapValue {
 		return fmt.Sprintf("map[%s][0]+%d", name, uint64(raw.Constant)>>32)

@@ -13,4 +13,5 @@ func Declare(globals *api.Module) {
 	declareInstructionClass()
 	declareJumps()
 	declareMemory()
+	declareParse()
 }

@@ -108,9 +108,11 @@ func newAsmFunc(call *api.Call) (starlark.Value, error) {
 }
 
 // InstructionList is a whole program as a script edits it.
-func InstructionList(main *assemble.Func) *starlark.List {
+func InstructionList(main *assemble.Func) *starlark.List { return listOf(assemble.Flatten(main)) }
+
+func listOf(code []assemble.Instruction) *starlark.List {
 	var values []starlark.Value
-	for _, ins := range assemble.Flatten(main) {
+	for _, ins := range code {
 		values = append(values, newInstructionValue(ins))
 	}
 	return starlark.NewList(values)
@@ -168,7 +170,7 @@ func notAnInstruction(value starlark.Value, before []*instructionValue) error {
 	case *Func:
 		hint = "; call it with asm.call"
 	case starlark.String:
-		hint = "; write a label as asm.label(" + value.String() + ")"
+		hint = "; write a label as asm.label(" + value.String() + "), and give text to asm.parse"
 	}
 	return fmt.Errorf("got %s %s, want an instruction or a list of them%s", value.Type(), place, hint)
 }

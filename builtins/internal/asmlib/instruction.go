@@ -87,6 +87,22 @@ func declareInstructionClass() {
 		}
 		return starlark.MakeInt(int(ins.Raw.Offset))
 	})
+	attr("imm", "Its immediate field as it is encoded, with its sign; None for a label. In the call of a helper that is its number.", `asm.call("ktime_get_ns")`,
+		func(ins *assemble.Instruction) starlark.Value {
+			if ins.IsLabel() {
+				return nil
+			}
+			return starlark.MakeInt64(ins.Immediate())
+		})
+	instructionClass.Attr(api.Doc{
+		Signature: "bytes",
+		Text: "Its encoding: 8 bytes, 16 for a 64-bit load, and none for a label. A jump or a call has the distance that it had in " +
+			"`.instructions` or `asm.parse`, and otherwise 0. A map or a kfunc is 0.",
+		Example: "print(list(asm.mov(R1, 2).bytes.elems()))",
+	}, func(v *instructionValue) (starlark.Value, error) {
+		encoded, err := v.ins.Bytes()
+		return starlark.Bytes(encoded), err
+	})
 
 	line := func(name, text string, get func(source.Location) starlark.Value) {
 		lineClass.Attr(api.Doc{Signature: name, Text: text, Example: "print(asm.exit().source." + name + ")"},

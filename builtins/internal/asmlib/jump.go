@@ -56,7 +56,7 @@ func declareJumps() {
 		})
 	declareInstruction(api.Doc{
 		Signature: "call(target)",
-		Text: "Calls a helper or a kfunc by name (`bpf_` is optional), or an `asm.func`. " +
+		Text: "Calls a helper or a kfunc by name (`bpf_` is optional), a helper by number, or an `asm.func`. " +
 			"Arguments go in R1 to R5, which it clobbers, and the result comes in R0.",
 	}, `"ktime_get_ns"`, callInstruction)
 	declareInstruction(api.Doc{
@@ -108,5 +108,8 @@ func callInstruction(call *api.Call) (ins assemble.Instruction, err error) {
 	if name, ok := target.(starlark.String); ok && name != "" {
 		return assemble.Call(string(name), source.Location{}), nil
 	}
-	return ins, fmt.Errorf("got %s, want the name of a helper or kfunc, or an asm.func", target)
+	if number := int64(0); starlark.AsInt(target, &number) == nil {
+		return assemble.CallNumber(number, source.Location{})
+	}
+	return ins, fmt.Errorf("got %s, want the name of a helper or kfunc, a helper's number, or an asm.func", target)
 }

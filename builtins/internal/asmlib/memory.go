@@ -136,6 +136,14 @@ type mapOperand struct {
 
 func (m mapOperand) String() string { return m.name }
 
+// Kernel is the kernel's side of the script's value, or nil.
+func (m mapOperand) Kernel() any {
+	if owner, ok := m.Map.(interface{ Kernel() any }); ok {
+		return owner.Kernel()
+	}
+	return nil
+}
+
 func (m *mapOperand) Unpack(value starlark.Value) error {
 	handle, ok := value.(assemble.Map)
 	if !ok {
