@@ -62,6 +62,7 @@ var foreignSyntax = []struct{ pattern, advice string }{
 	{`^\s*‸(import|from)\b`, `there is no import: os, json, math, time and the rest are always there, and load("FILE.star", "name") reads a file`},
 	{`^\s*‸(try|except)\b`, "there is no try: write result, error = catch(lambda: ...)"},
 	{`^\s*‸raise\b`, `there is no raise: write fail("message")`},
+	{`&‸&|\|‸\||‸!\s*[\w(]`, "write and, or and not for &&, || and !"},
 	{`\w‸?-‸?>‸?\w`, "a pointer's member is read with a dot"},
 }
 

@@ -41,7 +41,7 @@ func (e *Error) Error() string {
 	}
 	at := source.Location{File: e.File, Line: e.Line, Column: e.Column, Text: e.text}
 	report := (&source.Error{At: at, Err: errors.New(e.Message)}).Error()
-	if e.fromCall {
+	if e.fromCall && len(e.Backtrace) > 0 {
 		report += "\nBacktrace (most recent call last):\n  " + strings.Join(e.Backtrace, "\n  ")
 	}
 	return render.EscapeLines(report)

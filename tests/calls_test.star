@@ -47,8 +47,9 @@ def test_a_call_that_began_before_the_attach_is_counted():
     while "nanosleep" not in os.read_file("/proc/%d/wchan" % child.pid):
         sleep(0.01)
     link = attach("tracepoint:syscalls:sys_exit_clock_nanosleep", lambda ctx: seen.add(ctx.elapsed), pid = child.pid)
+    choosy = attach("tracepoint:syscalls:sys_exit_clock_nanosleep", lambda ctx: ctx.ret == 0 and seen.add(ctx.elapsed), pid = child.pid)
     child.kill()
-    assert.eq((seen.total(), link.missed), (0, 1))
+    assert.eq((seen.total(), link.missed, choosy.missed or 0), (0, 1, 0))
 
 def test_the_entry_is_probed_only_when_it_is_needed():
     def programs_added(probe):

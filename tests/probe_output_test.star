@@ -111,6 +111,12 @@ attach("tracepoint:sched:sched_process_exit", lambda ctx: printf("%s\\n", ctx), 
 child.wait()
 """
 
+def test_a_context_has_its_strings_in_the_script():
+    got, child = [], spawn(["stat", "-f", "/nonesuch"], capture = True)
+    attach("tracepoint:syscalls:sys_exit_statfs", lambda ctx: in_script(got.append, ctx), pid = child.pid)
+    child.wait(check = False)
+    assert.eq((got[-1].keys(), got[-1]["pathname"], got[-1]["ret"]), (["pathname", "buf", "ret"], "/nonesuch", -2))
+
 def test_a_whole_context_prints():
     got = script(WHOLE_CONTEXT)
     entered, returned, ended = got.stdout.splitlines()

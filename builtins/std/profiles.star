@@ -19,7 +19,7 @@ def stack_reporter(tool, unit):
     """
     options = tool.options
     if options.output != None:
-        _check_output(options.output)  # now, and not after a long run
+        check_output(options.output)  # now, and not after a long run
     if options.top < 0 or options.max_stacks < 1:
         usage("--top must be 0 or more, and --max-stacks 1 or more")
     baseline = None if options.baseline == None else _read_baseline(options)
@@ -31,7 +31,7 @@ def stack_reporter(tool, unit):
             lost_weight = lost if whole == None else whole - sum(totals.values())
             totals["[lost: no room for the stack]"] = lost_weight
         losses = {name: weight for name, weight in other_losses.items() if weight}
-        _save(totals | losses, options.output, unit, baseline)
+        save_profile(totals | losses, options.output, unit, baseline)
 
     def report(tick, weights, lost, whole = None, other_losses = {}):
         rows = _heaviest_rows(weights, options.top, unit)
@@ -78,7 +78,8 @@ def _print_stacks(rows, unit):
 def _format_of(path):
     return path.rpartition(".")[2]
 
-def _check_output(path):
+def check_output(path):
+    """Ends the script unless a profile could be saved at this path."""
     if _format_of(path) not in ("svg", "pprof", "folded"):
         usage("--output must end in .svg, .pprof or .folded")
     folder = path.rpartition("/")[0] + "/" if "/" in path else "."
@@ -105,9 +106,10 @@ def _read_baseline(options):
         usage("--baseline: it has no stacks")
     return pairs
 
-def _save(weights, path, unit, baseline):
+def save_profile(weights, path, unit, baseline = None, title = argv[0]):
+    """Saves stacks in the format that the end of the path names."""
     if _format_of(path) == "svg":
-        plot.flame(weights, title = argv[0], unit = unit, baseline = baseline).save(path)
+        plot.flame(weights, title = title, unit = unit, baseline = baseline).save(path)
     elif _format_of(path) == "pprof":
         export.pprof(weights, path, unit = unit)
     else:

@@ -22,10 +22,11 @@ def has_kprobe(function):
     """Whether a kernel function can take a kprobe. `kernel.has` is slower, as it lists them all."""
     return kernel.has("kprobe") and "func " + function in btf.kernel
 
-def setup(own_cgroup = False, **more_flags):
+def setup(own_cgroup = False, announce = printf, **more_flags):
     """Parses the common flags and the tool's own, and holds the command, if any, until `.run()`.
 
     With `own_cgroup`, the command runs in a new cgroup, and the tool has to keep to `.cgroup`.
+    `announce` prints the line that says that tracing has begun.
     """
     options = _parse_flags(more_flags)
 
@@ -38,7 +39,7 @@ def setup(own_cgroup = False, **more_flags):
         child = _checked("the command", lambda: spawn(options.command, cgroup = group))
 
     scope = _scope(options.pid, None, None) if own_cgroup else _scope(options.pid, group, child)
-    output = _output(options)
+    output = _output(options, announce)
     starters, finishers = [], []
 
     def run(report = None, interval = _FOREVER):
@@ -185,7 +186,7 @@ def _scope(pid, group, child):
         syscalls = syscalls,
     ))
 
-def _output(options):
+def _output(options, announce):
     """The part of a tool that prints, as text or as JSON."""
     boot = time.now() - nsecs() * time.nanosecond
     headings, streams, held = [], [], []
@@ -290,7 +291,7 @@ def _output(options):
         printf("%s", "".join(headings))
         if not headings:
             ends_by_itself = options.command or options.duration
-            print("Tracing." if ends_by_itself else "Tracing; Ctrl-C ends it.")
+            announce("Tracing.\n" if ends_by_itself else "Tracing; Ctrl-C ends it.\n")
 
     def finish():
         lost = sum([stream.lost for stream, _ in streams])
@@ -301,6 +302,7 @@ def _output(options):
     return struct(start = start, finish = finish, flush = flush, api = struct(
         events = events,
         lines = lines,
+        stamp = stamp,
         heading = heading,
         rows = rows,
         histograms = histograms,

@@ -37,9 +37,26 @@ the names of the kernel's functions, tracepoints and perf events.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return listHooks(cmd.Context(), append(args, "*")[0], verbose)
 		},
+		ValidArgsFunction: func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return completeHook(typed)
+		},
 	}
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "add what a probe can read from ctx on each hook, with its type")
 	return cmd
+}
+
+func completeHook(typed string) ([]string, cobra.ShellCompDirective) {
+	choices := hook.Complete(typed, func(pattern string) (names []string) {
+		hooks, _ := attach.New(ktypes.New(common.btf)).List(pattern) // no list, no choices
+		for _, h := range hooks {
+			names = append(names, h.String())
+		}
+		return names
+	})
+	if len(choices) == 1 && !strings.HasSuffix(choices[0], ":") {
+		return choices, cobra.ShellCompDirectiveNoFileComp
+	}
+	return choices, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func listHooks(ctx context.Context, pattern string, verbose bool) error {

@@ -29,6 +29,7 @@ func subcommands() []*cobra.Command {
 		newManCommand(),
 		newTestCommand(),
 		newToolCommand(),
+		newTraceCommand(),
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 )
 
 type testOptions struct {
-	only, junit string
-	noSkip      bool
+	only, junit    string
+	noSkip, update bool
 }
 
 func newTestCommand() *cobra.Command {
@@ -34,6 +34,7 @@ kernel or these privileges lack is skipped.`,
 	cmd.Flags().StringVar(&options.only, "run", "", "run only the tests whose names match `REGEX`")
 	cmd.Flags().StringVar(&options.junit, "junit", "", "write the results to `FILE` as JUnit XML")
 	cmd.Flags().BoolVar(&options.noSkip, "no-skip", false, "count a skipped test as a failure")
+	cmd.Flags().BoolVar(&options.update, "update", false, "write what the tests give to assert.baseline in their JSON files")
 	return cmd
 }
 
@@ -53,7 +54,7 @@ func runTests(ctx context.Context, paths []string, options testOptions) error {
 	}
 	runner := suite.Runner{
 		Open: func(file string) (*runtime.Session, error) { return openSession(runtime.Options{Argv: []string{file}}) },
-		Out:  os.Stdout, Only: only, NoSkip: options.noSkip,
+		Out:  os.Stdout, Only: only, NoSkip: options.noSkip, Update: options.update,
 	}
 	var stopped error
 	for _, file := range files {

@@ -4,7 +4,6 @@ Checks that the kernel makes only to adapt, and does not audit, are left out, ex
 without kprobes.
 """
 
-load("@bpfsh/task.star", "task_key")
 load("@bpfsh/tool.star", "setup")
 
 tool = setup(
@@ -22,24 +21,14 @@ def describe(event):
 
 emit = tool.events({"pid": 7, "uid": 5, "comm": -15, "capability": -22, "result": 0}, describe)
 
-def report(cap, ret):
-    if ret or not tool.options.failed:
+def on_check(ctx):
+    is_audited = not getattr(ctx, "opts", 0) & CAP_OPT_NOAUDIT
+    if (ctx.ret or not tool.options.failed) and (is_audited or tool.options.all):
+        cap, ret = ctx.cap, ctx.ret
         emit(pid = current.pid, uid = current.uid, comm = current.comm, cap = cap, ret = ret)
 
-def on_entry(ctx):
-    if tool.options.all or not ctx.opts & CAP_OPT_NOAUDIT:
-        asked[task_key(current.task)] = ctx.cap
-
-def on_return(ctx):
-    thread = task_key(current.task)
-    if thread in asked:
-        report(asked.pop(thread), ctx.ret)
-
 # Kprobes are better, as the tracepoint sees neither the audit flag nor security modules' verdicts.
-if kernel.has("kprobe") or not kernel.has("tracepoint:capability:cap_capable"):
-    asked = tool.per_task(value = btf.s32)
-    tool.attach("kprobe:security_capable", on_entry)
-    attach("kretprobe:security_capable", on_return)
-else:
-    tool.attach("tracepoint:capability:cap_capable", lambda ctx: report(ctx.cap, ctx.ret))
+TRACEPOINT = "tracepoint:capability:cap_capable"
+use_kprobe = kernel.has("kprobe") or not kernel.has(TRACEPOINT)
+tool.attach("kretprobe:security_capable" if use_kprobe else TRACEPOINT, on_check)
 tool.run()

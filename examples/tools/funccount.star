@@ -16,12 +16,9 @@ def hook_of(name):
     is_hook = ":" in name or "/" in name
     return name if is_hook else "kprobe:" + name
 
-def on_hit(ctx):
-    hits[current.hook].add(1)
-
 def report(tick):
     counts = sorted(hits.drain().items(), key = lambda item: -item[1])
     tool.rows(tick, [{"hook": hook, "count": count} for hook, count in counts])
 
-tool.attach([hook_of(name) for name in tool.options.args], on_hit)
+tool.attach([hook_of(name) for name in tool.options.args], lambda ctx: hits[current.hook].add())
 tool.run(report)

@@ -6,12 +6,9 @@
 The time runs from entry to return, sleep and part of the probes' own cost included.
 """
 
-load("@bpfsh/task.star", "task_key")
 load("@bpfsh/tool.star", "setup", "usage")
 
 MOST_FUNCTIONS = 32
-MOST_CALLS = 65536
-MOST_NESTED = 64
 RETURNS = {"kprobe": "kretprobe", "fentry": "fexit", "uprobe": "uretprobe"}
 
 tool = setup(args = ([], "kernel functions, or kprobe:, fentry: or uprobe: hooks, or patterns"))
@@ -50,53 +47,12 @@ if not hooks or len(hooks) > MOST_FUNCTIONS:
     usage("name from 1 to %d functions, not %d" % (MOST_FUNCTIONS, len(hooks)))
 
 latency = maps.hist(max_entries = MOST_FUNCTIONS)
-untimed = maps.counter()
 
-# Calls that share a key return last first: those of one task in the kernel, and those that a
-# tail call chains in a program. A call that never returns, as after an exception, is evicted.
-nesting = maps.lru_hash(max_entries = MOST_CALLS)
-started = maps.lru_hash(max_entries = MOST_CALLS)
-
-def time_calls(number, hook):
+def time_calls(hook):
     kind, _, function = hook.partition(":")
-
-    def this_call():
-        if kind == "uprobe":
-            process, goroutine, place = current.call
-        else:
-            process, goroutine, place = 0, 0, task_key(current.task)
-        return tuple([cast(part, btf.s64) for part in (number, process, goroutine, place)])
-
-    def on_entry(ctx):
-        call = this_call()
-        nesting[call] += 1
-        started[call, nesting[call] % MOST_NESTED] = nsecs()
-
-    def on_return(ctx):
-        now = nsecs()
-        call = this_call()
-        depth = nesting[call]
-        if depth == 0:  # it began before the tool did
-            return
-        start = started.pop((call, depth % MOST_NESTED))
-        if start:
-            latency[function].add(now - start)
-        else:
-            untimed.add()
-        if depth == 1:
-            nesting.pop(call)
-        else:
-            nesting[call] -= 1
-
-    tool.attach(hook, on_entry)
-    tool.attach(RETURNS[kind] + ":" + function, on_return)
-
-def report(tick):
-    tool.histograms(tick, latency, ["function"], "ns")
-    if tick.last and untimed.total():
-        warn("%d calls have no time, as too many others were under way" % untimed.total())
+    tool.attach(RETURNS[kind] + ":" + function, lambda ctx: latency[function].add(ctx.elapsed))
 
 # The longest name goes first, as it sets the width of the histogram's key.
-for number, hook in enumerate(sorted(hooks, key = len, reverse = True)):
-    time_calls(number, hook)
-tool.run(report)
+for hook in sorted(hooks, key = len, reverse = True):
+    time_calls(hook)
+tool.run(lambda tick: tool.histograms(tick, latency, ["function"], "ns"))

@@ -34,6 +34,10 @@ func builtinType(t *typer, in invocation) value {
 		if _, isArray := btf.UnderlyingType(v.typ).(*btf.Array); isArray {
 			name = "array"
 		}
+	case *formatted:
+		name = "string"
+	case *context:
+		name = "context"
 	default:
 		t.refuse("a probe cannot name the type of %s", v.describe())
 	}

@@ -22,6 +22,7 @@ type callRecord struct {
 	at      *source.Location
 	saved   []savedArgument
 	elapsed *scalar
+	paired  *scalar // 0 if the entry was not seen
 	table   assemble.Map
 }
 
@@ -44,8 +45,20 @@ func (r *callRecord) size() int {
 
 func (r *callRecord) noteUse(t *typer) {
 	if !r.used {
-		r.used, r.at, r.elapsed = true, t.at, &scalar{scalarType: natural}
+		r.used, r.at, r.elapsed, r.paired = true, t.at, &scalar{scalarType: natural}, &scalar{scalarType: natural}
 	}
+	t.emit(&needEntryOp{Paired: r.paired})
+}
+
+// needEntryOp ends the run, and counts it, if the call's entry was not seen. It stands
+// at each read, so that a return which the probe passes over is not called missed.
+type needEntryOp struct{ Paired *scalar }
+
+func (op *needEntryOp) generate(g *generator) {
+	g.Unless(op.Paired.operand, asm.JNE, ir.Imm(0), func() {
+		g.increment(ir.MapValue(g.kernel.Unpaired()))
+		g.Jump(g.exit)
+	})
 }
 
 func (r *callRecord) readElapsed(t *typer) value {
@@ -107,7 +120,7 @@ func (r *callRecord) beginWithTaking(t *typer) {
 	*t.steps = append(first, *t.steps...)
 }
 
-// takeCallOp ends the run, and counts it, if the call's entry was not seen.
+// takeCallOp moves the call's record out of the table, if it is there.
 type takeCallOp struct {
 	Key    ir.Operand
 	record *callRecord
@@ -116,17 +129,23 @@ type takeCallOp struct {
 func (op *takeCallOp) generate(g *generator) {
 	r, now := op.record, g.Call(asm.FnKtimeGetNs)
 	found := g.CallPointer(asm.FnMapLookupElem, ir.MapRef(r.table), op.Key)
-	g.Unless(found, asm.JNE, ir.Imm(0), func() {
-		g.increment(ir.MapValue(g.kernel.Unpaired()))
-		g.Jump(g.exit)
+	r.paired.operand, r.elapsed.operand = g.NewReg(), g.NewReg()
+	g.either(found, asm.JNE, ir.Imm(0), func() {
+		// The fast clock may run back by a few nanoseconds while the kernel adjusts it.
+		elapsed := g.ALU(asm.Sub, now, g.Load(found, 8))
+		g.Set(r.elapsed.operand, g.pick(elapsed, asm.JSLT, ir.Imm(0), ir.Imm(0), elapsed))
+		for _, s := range r.saved {
+			g.copy(s.buffer.base.operand, found.Plus(int64(s.offset)), s.size)
+		}
+		g.Call(asm.FnMapDeleteElem, ir.MapRef(r.table), op.Key)
+		g.Set(r.paired.operand, ir.Imm(1))
+	}, func() {
+		for _, s := range r.saved {
+			g.zero(s.buffer.base.operand, wholeWords(s.size))
+		}
+		g.Set(r.elapsed.operand, ir.Imm(0))
+		g.Set(r.paired.operand, ir.Imm(0))
 	})
-	// The fast clock may run back by a few nanoseconds while the kernel adjusts it.
-	elapsed := g.ALU(asm.Sub, now, g.Load(found, 8))
-	r.elapsed.operand = g.pick(elapsed, asm.JSLT, ir.Imm(0), ir.Imm(0), elapsed)
-	for _, s := range r.saved {
-		g.copy(s.buffer.base.operand, found.Plus(int64(s.offset)), s.size)
-	}
-	g.Call(asm.FnMapDeleteElem, ir.MapRef(r.table), op.Key)
 }
 
 // typeEntry gives the steps of the program for the call's entry.

@@ -5,7 +5,7 @@ import "go.starlark.net/starlark"
 var scriptBuiltins = []builtin{{
 	signature: "in_script(*args)",
 	help: "In a probe, `in_script(function, ...)` has the script call that function with these values when it next waits, " +
-		"in order with what probes print. It is for what a probe cannot do, such as reading a file or running a command.",
+		"in order with what probes print. It is for what a probe cannot do, such as reading a file or running a command. `ctx` arrives as a dict of its fields.",
 	example: `def show(pid):
     print(os.read_file("/proc/%d/comm" % pid).strip())
 
@@ -20,6 +20,13 @@ program(lambda ctx: in_script(show, current.pid), "rawtracepoint").run()`,
 			t.refuse("in_script takes a function that was defined outside the probe, not %s", args.positional[0].describe())
 		}
 		args.positional, args.keywords = unescaped(args.positional[1:]), unescaped(args.keywords)
+		for _, items := range [][]value{args.positional, args.keywords} {
+			eachItem(items, func(item *value) {
+				if c, ok := (*item).(*context); ok {
+					*item = contextDict(t, c)
+				}
+			})
+		}
 		return sendCall(t, &formatted{args, callOf(fn)})
 	},
 }}

@@ -2,17 +2,14 @@ package compile
 
 import (
 	"fmt"
-	"strings"
 
 	startime "go.starlark.net/lib/time"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/bounded"
-	"github.com/bpfsh/bpfsh/internal/hook"
-	"github.com/bpfsh/bpfsh/internal/script/render"
 )
 
-// This file has the values that the script spells for a probe: names, times, addresses and contexts.
+// This file has the values that the script spells for a probe: names, times and addresses.
 
 // applying defers a function of some values.
 func applying(apply func(*starlark.Thread, starlark.Tuple) (starlark.Value, error), values ...value) *formatted {
@@ -69,54 +66,12 @@ func (s shown) Freeze()               {}
 func (s shown) Truth() starlark.Bool  { return true }
 func (s shown) Hash() (uint32, error) { return starlark.String(s.text).Hash() }
 
+// Plain makes it a string in JSON.
+func (s shown) Plain() (starlark.Value, error) { return starlark.String(s.text), nil }
+
 func inHex(pointer *scalar) *formatted {
 	return applying(func(_ *starlark.Thread, args starlark.Tuple) (starlark.Value, error) {
 		address, _ := args[0].(starlark.Int).Uint64()
 		return shown{fmt.Sprintf("%#x", address), "pointer"}, nil
 	}, pointer)
-}
-
-// wholeContext spells every field that can be read. It follows no pointer, as it cannot know which lead to strings.
-func wholeContext(t *typer, c *context) *formatted {
-	all, err := t.target.Argument(hook.AllArguments)
-	t.check(err)
-	var fields []value
-	for _, field := range all.Items {
-		fields = append(fields, contextField(t, c, field))
-	}
-	return applying(func(_ *starlark.Thread, values starlark.Tuple) (starlark.Value, error) {
-		parts := make([]string, len(values))
-		for i, v := range values {
-			spelled := render.Escape(v.String())
-			if s, ok := v.(starlark.String); ok { // which is escaped already
-				spelled = `"` + strings.ReplaceAll(string(s), `"`, `\"`) + `"`
-			}
-			parts[i] = render.Escape(all.Items[i].Name) + " = " + spelled
-		}
-		return shown{"ctx(" + strings.Join(parts, ", ") + ")", "context"}, nil
-	}, fields...)
-}
-
-func contextField(t *typer, c *context, field hook.Argument) value {
-	var v value
-	unread := &constant{shown{"...", "field"}}
-	if t.attempt(func() { v = t.force(c.attribute(t, field.Name)) }) != nil {
-		return unread // such as a float
-	}
-	switch v := v.(type) {
-	case *scalar:
-		if v.pointee != nil {
-			return inHex(v)
-		}
-	case *object:
-		if v.extent != nil {
-			return builtinBytes(t, invocation{args: []value{v, v.extent, nil}})
-		} else if t.sizeof(v.typ) == 0 {
-			return unread
-		}
-	case *blob, *tuple:
-	default:
-		return unread
-	}
-	return v
 }

@@ -28,6 +28,7 @@ type Set struct {
 	parses int
 
 	namesUserAddresses bool
+	origins            map[string]func(line, column int) Location
 }
 
 // text is the lines of one parse.
@@ -135,8 +136,19 @@ func (s *Set) KeepWhile(file *syntax.File, program *starlark.Program) (ended fun
 	return func() { s.keepRecent(kept) }
 }
 
+// Generated says that the file of this name was made from other text, where origin finds its places.
+func (s *Set) Generated(name string, origin func(line, column int) Location) {
+	if s.origins == nil {
+		s.origins = map[string]func(int, int) Location{}
+	}
+	s.origins[name] = origin
+}
+
 // Locate adds the text of its line to a position.
 func (s *Set) Locate(pos syntax.Position) Location {
+	if origin := s.origins[pos.Filename()]; origin != nil {
+		return origin(int(pos.Line), int(pos.Col))
+	}
 	at := Location{File: pos.Filename(), Line: int(pos.Line), Column: int(pos.Col)}
 	if kept := s.textAt(pos); kept != nil && at.Line >= kept.firstLine && at.Line-kept.firstLine < len(kept.lines) {
 		at.Text = kept.lines[at.Line-kept.firstLine]

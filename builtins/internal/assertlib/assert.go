@@ -82,6 +82,7 @@ func Declare(globals *api.Module) {
 			"Any other error that says this kernel lacks something is passed on, so that the test is skipped.",
 		Example: `assert.fails(lambda: 1 // 0, "division by zero")`,
 	}, func(call *api.Call) (starlark.Value, error) { return nil, assertFails(call) })
+	declareBaseline(module)
 }
 
 func assertCompare(call *api.Call, op syntax.Token) error {

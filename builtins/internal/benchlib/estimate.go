@@ -29,6 +29,9 @@ func newEstimate(estimate stats.Estimate) *estimateValue {
 	return e
 }
 
+// Interval is what a baseline keeps of it.
+func (e *estimateValue) Interval() (stats.Estimate, error) { return e.Estimate, nil }
+
 func (e *estimateValue) String() string {
 	return fmt.Sprintf("<estimate: %.4g (%.4g to %.4g)>", e.Median, e.Low, e.High)
 }

@@ -135,6 +135,14 @@ func newComparison(e *bench.Experiment, reference *bench.Variant) *Comparison {
 	return c
 }
 
+// Interval is what a baseline keeps of it.
+func (t *timingValue) Interval() (stats.Estimate, error) {
+	if t.Unsupported != "" {
+		return t.added, fault.Unsupportedf("%q was not measured: %s", t.Name, t.Unsupported)
+	}
+	return t.added, nil
+}
+
 func (t *timingValue) String() string {
 	if t.Unsupported != "" {
 		return fmt.Sprintf("<timing %q: unsupported>", t.Name)

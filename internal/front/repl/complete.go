@@ -15,7 +15,6 @@ import (
 
 var (
 	keywords  = strings.Fields("and break continue def elif else for if in lambda load not or pass return while")
-	nextPart  = regexp.MustCompile(`^[^:(]*(:+|.*)`)
 	takesHook = regexp.MustCompile(`\b(attach|program|has|hooks)\(`)
 )
 
@@ -89,55 +88,21 @@ func lookUp(globals starlark.StringDict, path string) starlark.Value {
 	return value
 }
 
-// hookNames lists the hooks that may start with typed, each as far as its next
-// colon, so that a tracepoint is completed category first.
 func hookNames(thread *starlark.Thread, globals starlark.StringDict, typed string) []string {
-	// A short kind stays as it was typed.
-	if word, rest, ok := strings.Cut(typed, ":"); ok {
-		if kind, known := hook.KindNamed(word); known && word != kind.String() {
-			names := hookNames(thread, globals, kind.String()+":"+rest)
-			for i, name := range names {
-				names[i] = word + strings.TrimPrefix(name, kind.String())
+	return hook.Complete(typed, func(pattern string) (names []string) {
+		list := lookUp(globals, "kernel.hooks")
+		if list == nil {
+			return nil
+		}
+		found, _ := starlark.Call(thread, list, starlark.Tuple{starlark.String(pattern)}, nil) // no list, no choices
+		if hooks, ok := found.(starlark.Iterable); ok {
+			for element := range starlark.Elements(hooks) {
+				name, _ := starlark.AsString(element)
+				names = append(names, name)
 			}
-			return names
 		}
-	}
-	if kinds := withPrefix(hookStarts(), typed); !strings.Contains(typed, ":") || len(kinds) > 0 && kinds[0] != typed {
-		return kinds
-	}
-	list := lookUp(globals, "kernel.hooks")
-	if list == nil {
-		return nil
-	}
-	pattern := typed + "*"
-	word, rest, _ := strings.Cut(typed, ":")
-	if kind, _ := hook.KindNamed(word); kind.IsCategorized() && !strings.Contains(rest, ":") {
-		pattern += ":*"
-	} else if kind.IsUser() && !strings.Contains(rest, ":") { // the pattern would read every library that starts so
-		return nil
-	}
-	found, _ := starlark.Call(thread, list, starlark.Tuple{starlark.String(pattern)}, nil) // no list, no choices
-	hooks, ok := found.(starlark.Iterable)
-	if !ok {
-		return nil
-	}
-	var names []string
-	for element := range starlark.Elements(hooks) {
-		name, _ := starlark.AsString(element)
-		if rest, ok := strings.CutPrefix(name, typed); ok {
-			names = append(names, typed+nextPart.FindString(rest))
-		}
-	}
-	return names
-}
-
-func hookStarts() (starts []string) {
-	for _, kind := range hook.Kinds() {
-		if start := kind.Completion(); start != "" {
-			starts = append(starts, start)
-		}
-	}
-	return starts
+		return names
+	})
 }
 
 func withPrefix(names []string, prefix string) []string {

@@ -17,6 +17,7 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"github.com/bpfsh/bpfsh/internal/baseline"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/source"
@@ -34,7 +35,7 @@ const (
 )
 
 // These stand for a test's name when a file fails outside its tests.
-const topLevel, cleanUp = "(top level)", "(clean-up)"
+const topLevel, cleanUp, update = "(top level)", "(clean-up)", "(update)"
 
 // Result is the end of one test.
 type Result struct {
@@ -51,6 +52,7 @@ type Runner struct {
 	Out    io.Writer
 	Only   *regexp.Regexp // which tests to run; nil for all
 	NoSkip bool
+	Update bool // write baselines instead of checking them
 
 	Results []Result
 }
@@ -119,17 +121,29 @@ func (r *Runner) RunFile(ctx context.Context, file string) error {
 }
 
 func (r *Runner) runTests(ctx context.Context, session *runtime.Session, file string) error {
-	globals := session.Globals()
+	globals, allPassed := session.Globals(), true
+	baselines := &baseline.File{Path: baseline.Beside(file), Update: r.Update}
 	for _, name := range testNames(globals) {
 		if r.Only != nil && !r.Only.MatchString(name) {
+			allPassed = false
 			continue
 		}
 		start := time.Now()
-		if err := r.record(file, name, start, runTest(ctx, session, globals[name])); err != nil {
+		baselines.Test = name
+		err := runTest(ctx, session, globals[name], baselines)
+		baselines.EndTest(err == nil)
+		allPassed = allPassed && err == nil
+		if err := r.record(file, name, start, err); err != nil {
 			return err
 		}
 	}
-	return nil
+	changed, err := baselines.Save(allPassed)
+	if err != nil {
+		return r.record(file, update, time.Now(), err)
+	} else if changed {
+		_, err = fmt.Fprintln(r.Out, "wrote", baselines.Path)
+	}
+	return err
 }
 
 // testNames lists the tests in the order in which they are written.
@@ -149,12 +163,13 @@ func testNames(globals starlark.StringDict) []string {
 }
 
 // runTest calls one test, and releases what it made however it ends.
-func runTest(ctx context.Context, session *runtime.Session, test starlark.Value) error {
+func runTest(ctx context.Context, session *runtime.Session, test starlark.Value, baselines *baseline.File) error {
 	var state *script.State
 	var mark script.Mark
 	err := session.Do(ctx, func(thread *starlark.Thread) error {
 		state = script.Of(thread)
 		mark = state.Mark()
+		thread.SetLocal(baseline.ThreadKey, baselines)
 		if _, err := starlark.Call(thread, test, nil, nil); err != nil {
 			return err
 		}
