@@ -30,11 +30,11 @@ func TestTutorialIsShorterThanBpftraces(t *testing.T) {
 
 func TestGuestTutorial(t *testing.T) {
 	testenv.RequireGuest(t)
-	for _, line := range tutorial(t) {
-		line = strings.Replace(line, "-p 185", "", 1)
-		output, err := exec.CommandContext(t.Context(), "sh", "-c", `"$0" trace `+line+" -- cat /etc/passwd", bpfsh).CombinedOutput()
-		if err != nil {
-			t.Errorf("%s: %v\n%s", line, err, output)
+	all := strings.NewReplacer("-p 185", "", "-d 5", "").Replace(strings.Join(tutorial(t), " "))
+	output, err := exec.CommandContext(t.Context(), "sh", "-c", `"$0" trace `+all+" -- cat /etc/shells", bpfsh).Output()
+	for _, want := range []string{"\ncat /etc/shells\n", "\nshells\n", "\ncomm cat\n", "\ntracepoint:sched:sched_process_exit  "} {
+		if err != nil || !strings.Contains(string(output), want) {
+			t.Fatalf("%v; want %q in:\n%s", err, want, output)
 		}
 	}
 }
