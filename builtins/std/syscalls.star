@@ -74,6 +74,12 @@ def argument(call, index):
         return cast(cast(_register(call.regs, 1), btf.pointer(btf.u32))[index], btf.u64)
     return _register(call.regs, index)
 
+def all_arguments(regs, is_32_bit):
+    """In a probe, a call's six registers. It costs less than six calls of `argument`."""
+    copy = bpf.buffer(btf.kernel["struct pt_regs"])
+    bpf.probe_read_kernel(copy, btf.kernel["struct pt_regs"].size, regs)
+    return tuple([_register(copy, index, lambda: is_32_bit) for index in range(6)])
+
 def pointer_at(address, index):
     """In a probe, an element of an array of pointers that the current system call was given."""
     if _is_32_bit():
@@ -127,9 +133,9 @@ def _is_32_bit():
     info = current.task.thread_info
     return bool(info.status & 2 if _X86 else info.flags & 1 << 22)
 
-def _register(regs, index):
+def _register(regs, index, is_32_bit = _is_32_bit):
     if _X86:
-        word = regs[_I386_REGISTERS[index]] if _is_32_bit() else regs[_X86_REGISTERS[index]]
+        word = regs[_I386_REGISTERS[index]] if is_32_bit() else regs[_X86_REGISTERS[index]]
     else:
         word = regs.regs[index] if index else regs.orig_x0  # the result takes the first
-    return cast(word & _LOW_HALF if _is_32_bit() else word, btf.u64)
+    return cast(word & _LOW_HALF if is_32_bit() else word, btf.u64)

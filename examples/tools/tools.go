@@ -17,7 +17,7 @@ type Subject struct {
 // Subjects has each tool once, in the order of docs/tools.md.
 var Subjects = []Subject{
 	{"Processes and system calls", []string{
-		"execsnoop", "killsnoop", "capable", "syscount",
+		"execsnoop", "killsnoop", "capable", "syscount", "strace",
 	}},
 	{"Functions", []string{
 		"funccount", "funclatency",

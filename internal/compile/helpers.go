@@ -88,6 +88,12 @@ func callKernel(t *typer, s signature, args arguments) value {
 	for _, arg := range args.positional {
 		call.Args = append(call.Args, helperArgument(t, arg))
 	}
+	if strings.HasPrefix(s.name, "probe_read") {
+		buffer, isBuffer := args.positional[0].(*object)
+		if size, ok := args.positional[1].(*scalar); ok && isBuffer && buffer.writable {
+			call.Args[1] = &bufferSizeOp{Size: size, Most: t.sizeof(buffer.typ)}
+		}
+	}
 	returned := t.compute(s.result, call)
 	switch {
 	case s.result.bits == 0:
@@ -97,6 +103,18 @@ func callKernel(t *typer, s signature, args arguments) value {
 		return returned
 	}
 	return t.ints.narrow(s.result, 0, returned)
+}
+
+// bufferSizeOp is a size in a buffer of Most bytes, bounded in the way that the verifier follows.
+type bufferSizeOp struct {
+	Size *scalar
+	Most int
+}
+
+func (op *bufferSizeOp) evaluate(g *generator) ir.Operand {
+	size := g.number(op.Size)
+	g.expect(size, asm.JLE, ir.Imm(int64(op.Most)), "a size was outside its buffer, and the whole buffer was used")
+	return g.Clamp(size, op.Most)
 }
 
 // kernelCallOp calls the helper or kfunc that a probe names as bpf.NAME.

@@ -211,13 +211,17 @@ func (m *mapValue) index(t *typer, key value) value { return &entry{owner: m, ke
 func (m *mapValue) attribute(t *typer, name string) value {
 	switch name {
 	case "get", "pop":
+	case "fetch_add":
+		return m.fetching(name, asm.Add)
+	case "fetch_or":
+		return m.fetching(name, asm.Or)
 	case "keys", "values", "items":
 		return method(func(t *typer, args arguments) value {
 			unpack(t, name, args)
 			return &mapView{m, name}
 		})
 	default:
-		return t.noAttribute("a map", name, "get", "pop", "keys", "values", "items")
+		return t.noAttribute("a map", name, "get", "pop", "keys", "values", "items", "fetch_add", "fetch_or")
 	}
 	return method(func(t *typer, args arguments) value {
 		got := unpack(t, name, args, "key", "default?")
@@ -228,5 +232,25 @@ func (m *mapValue) attribute(t *typer, name string) value {
 			got[1] = none
 		}
 		return m.read(t, got[0], &object{typ: m.valueType(t, unwritten.asType)}, got[1], name == "pop")
+	})
+}
+
+// fetching is an atomic update of a slot that gives the value before, with which CPUs can share out numbers or places.
+func (m *mapValue) fetching(name string, alu asm.ALUOp) value {
+	return method(func(t *typer, args arguments) value {
+		got := unpack(t, name, args, "index", "amount")
+		typ, size, ok := scalarTypeOf(m.valueType(t, unwritten.asType))
+		if !m.isArray() || !ok || size < 4 {
+			t.refuse("%s needs an array of ints of 4 or 8 bytes", name)
+		}
+		m.noteWrite(alu == asm.Add)
+		amount := t.ints.integer(got[1], "the amount")
+		var absent, done joinBlock
+		found, _ := m.find(t, got[0], &absent)
+		slot := (&object{typ: m.Value()}).within(found)
+		t.jump(&done, t.ints.narrow(typ, 0, &atomicOp{ALU: alu, To: slot.place, Size: size, Amount: amount, bits: typ.bits}))
+		t.enter(&absent)
+		t.emit(&faultOp{Reason: m.noRoom()})
+		return t.fallInto(&done, &scalar{scalarType: typ})
 	})
 }

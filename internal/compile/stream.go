@@ -26,10 +26,47 @@ func (s lentStream) Handle() (*ebpf.Map, error) { return s.Lend() }
 func (s *streamValue) describe() string { return "a stream" }
 
 func (s *streamValue) attribute(t *typer, name string) value {
-	if name != "emit" {
-		return t.noAttribute("a stream", name, "emit")
+	switch name {
+	case "emit":
+		return method(s.emit)
+	case "write":
+		return method(s.write)
 	}
-	return method(s.emit)
+	return t.noAttribute("a stream", name, "emit", "write")
+}
+
+// write sends the start of a buffer, so that records may differ in size.
+func (s *streamValue) write(t *typer, args arguments) value {
+	got := unpack(t, "write", args, "buffer", "size?")
+	buffer, ok := got[0].(*object)
+	if !ok || !buffer.writable {
+		t.refuse("write takes a bpf.buffer, not %s; send values with emit", got[0].describe())
+	}
+	if s.Record() != nil || !s.IsRing() {
+		t.refuse("write needs a ring buffer whose records have no type; give it a maps.stream() of its own")
+	}
+	most := t.sizeof(buffer.typ)
+	size := literal(int64(most))
+	if got[1] != nil {
+		size = t.ints.integer(got[1], "the size")
+	}
+	return t.compute(boolType, &writeOp{Stream: s, From: buffer.place, Size: &bufferSizeOp{Size: size, Most: most}})
+}
+
+// writeOp sends bytes to a ring buffer, and gives whether they fitted.
+type writeOp struct {
+	Stream *streamValue
+	From   place
+	Size   *bufferSizeOp
+}
+
+func (op *writeOp) evaluate(g *generator) ir.Operand {
+	lost, err := op.Stream.Lost()
+	g.check(err)
+	wake := g.wakeFlag(op.Stream, op.Size.Most)
+	status := g.Call(asm.FnRingbufOutput, ir.MapRef(op.Stream), g.address(op.From), op.Size.evaluate(g), wake)
+	g.Unless(status, asm.JEq, ir.Imm(0), func() { g.increment(ir.MapValue(lost)) })
+	return g.pick(status, asm.JEq, ir.Imm(0), ir.Imm(1), ir.Imm(0))
 }
 
 func (s *streamValue) emit(t *typer, args arguments) value {
@@ -61,19 +98,21 @@ func (op *sendOp) generate(g *generator) {
 	g.Unless(g.send(op.Stream, op.Record, op.Size), asm.JEq, ir.Imm(0), func() { g.increment(ir.MapValue(lost)) })
 }
 
-// send gives zero if the record fitted. A wake-up costs the traced process
-// microseconds and the reader also polls, so only the record that takes the
-// ring past its threshold asks for one.
+// send gives zero if the record fitted.
 func (g *generator) send(s Stream, record ir.Operand, size int) ir.Operand {
 	if !s.IsRing() {
 		return g.sendStamped(s, record, size)
 	}
-	m, n := ir.MapRef(s), ir.Imm(int64(size))
+	return g.Call(asm.FnRingbufOutput, ir.MapRef(s), record, ir.Imm(int64(size)), g.wakeFlag(s, size))
+}
+
+// wakeFlag asks for a wake-up only for the record that takes the ring past its threshold,
+// as one costs the traced process microseconds and the reader also polls.
+func (g *generator) wakeFlag(s Stream, size int) ir.Operand {
 	// Several records wide, as other CPUs may write between the query and this one.
 	const header, window = 8, 4
-	past := g.op(asm.Sub, g.Call(asm.FnRingbufQuery, m, ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))
-	wake := g.pick(past, asm.JLT, ir.Imm(window*int64(wholeWords(size)+header)), ir.Imm(ringForceWakeUp), ir.Imm(ringNoWakeUp))
-	return g.Call(asm.FnRingbufOutput, m, record, n, wake)
+	past := g.op(asm.Sub, g.Call(asm.FnRingbufQuery, ir.MapRef(s), ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))
+	return g.pick(past, asm.JLT, ir.Imm(window*int64(wholeWords(size)+header)), ir.Imm(ringForceWakeUp), ir.Imm(ringNoWakeUp))
 }
 
 // sendStamped puts the time before the record, for the reader to merge the CPUs' buffers by.

@@ -109,6 +109,13 @@ func declareMethods() {
 		Text:      "Removes `key` and returns its value. A missing key gives `default`, and is an error without one.",
 		Example:   mapExample + "print(m.pop(1), m.pop(1, None))",
 	}, (*mapValue).pop)
+	for name, change := range map[string]string{"fetch_add": "adds `amount` to", "fetch_or": "sets the bits of `amount` in"} {
+		mapClass.Method(api.Doc{
+			Signature: name + "(index, amount)",
+			Text:      "In a probe, " + change + " a slot of an array of ints, and returns the value before, in one atomic step. The slot keeps the low bits.",
+			Example:   "m = maps.array(value = btf.u32)\nprogram(lambda: print(m." + name + "(0, 4), m[0]), \"rawtracepoint\").run()",
+		}, func(*mapValue, *api.Call) (starlark.Value, error) { return nil, api.ErrOnlyInProbes })
+	}
 	mapClass.Method(api.Doc{
 		Signature: "update(entries)",
 		Text:      "Sets each entry of a dict, a map or a list of pairs. Nothing is written unless all of them fit their types.",

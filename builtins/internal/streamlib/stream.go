@@ -84,6 +84,12 @@ func Declare(globals *api.Module) {
 		Example:   streamExample + "print(events.read()[0].n)",
 	}, func(*streamValue, *api.Call) (starlark.Value, error) { return nil, api.ErrOnlyInProbes })
 	streamClass.Method(api.Doc{
+		Signature: "write(buffer, size=None)",
+		Text: "In a probe, queues the first `size` bytes of a `bpf.buffer` as one record, and returns whether that fitted. " +
+			"The stream must be a ring buffer without a type, whose records are bytes of any length.",
+		Example: "events = maps.stream()\nprogram(lambda: events.write(bpf.buffer(btf.u64), 3), \"rawtracepoint\").run()\nprint(events.read())",
+	}, func(*streamValue, *api.Call) (starlark.Value, error) { return nil, api.ErrOnlyInProbes })
+	streamClass.Method(api.Doc{
 		Signature: "close()",
 		Text:      "Delivers what is queued to the function given to `on`, and releases the stream. A warning counts the records that are left, as when that function calls it.",
 		Example:   streamExample + "events.close()",
@@ -258,6 +264,9 @@ const busyDelivery = 4096
 // errNoCallback ends a delivery whose callback has removed itself.
 var errNoCallback = errors.New("no callback")
 
+// A recordSink is a callback in Go, which needs no script value for a record and does not keep its bytes.
+type recordSink interface{ TakeRecord([]byte) error }
+
 // Deliver implements script.Consumer.
 func (s *Queue) Deliver(thread *starlark.Thread) error {
 	if s.callback == nil || s.closed || s.busy {
@@ -265,6 +274,9 @@ func (s *Queue) Deliver(thread *starlark.Thread) error {
 	}
 	s.busy = true
 	defer func() { s.busy = false }()
+	if sink, ok := s.callback.(recordSink); ok && s.Stream.Record() == nil {
+		return s.Stream.Read(sink.TakeRecord)
+	}
 	args := make(starlark.Tuple, 1) // no callable keeps its argument tuple
 	delivered := 0
 	err := s.Stream.Read(func(data []byte) (err error) {

@@ -19,15 +19,15 @@ func Syscall32Number(name string) (number int, found bool) {
 // for stat. It leaves out socketcall and ipc, which choose by an argument.
 func Syscall32Variants(native string) (numbers []int) {
 	for number, name := range syscalls32 {
-		if name != "" && nativeName(name) == native {
+		if name != "" && NativeName(name) == native {
 			numbers = append(numbers, number)
 		}
 	}
 	return numbers
 }
 
-// nativeName gives the native call that does the work of a 32-bit one.
-func nativeName(name32 string) string {
+// NativeName gives the native call that does the work of a 32-bit one.
+func NativeName(name32 string) string {
 	if slices.Contains(syscalls[:], name32) {
 		return name32
 	}
