@@ -24,6 +24,29 @@ type Options struct {
 	// Progress is told the share of the input that has been read, from 0 to 1.
 	// Calls do not overlap, and hold up the work while they run.
 	Progress func(done float64)
+	Features Features
+}
+
+// Features choose what the output holds, as pahole's do. The zero value suits Linux 6.0 and later.
+type Features struct {
+	// These leave out what older kernels refuse. A float becomes an integer of its size.
+	// Without ENUM64 no enum is signed, and values that need over 32 bits are left out.
+	NoFloats, NoEnum64, NoDeclTags, NoTypeTags bool
+	// NoKfuncTags leaves out the tags bpf_kfunc and bpf_fastcall.
+	NoKfuncTags bool
+	// NoVariables leaves out the per-CPU variables.
+	NoVariables bool
+	// GlobalVariables adds the variables of every section.
+	GlobalVariables bool
+	// Clones adds the functions that exist only as clones, such as f.isra.0, under their
+	// names in the source, if the DWARF shows that their parameters are unchanged.
+	Clones bool
+	// ConsistentFunctions leaves out a name that several functions of different types have.
+	ConsistentFunctions bool
+	// ArenaAttributes marks the pointers into an arena that kfuncs take and return. It needs Linux 6.15.
+	ArenaAttributes bool
+	// SkipLanguage, if set, passes over the units whose DW_AT_language it accepts. Any worker may call it.
+	SkipLanguage func(code uint64) bool
 }
 
 // Result is the BTF of one file.
@@ -90,6 +113,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 		group.Go(func() {
 			opener := objfile.Opener{Context: ctx}
 			converter := reader.Converter{Workers: opts.Jobs / lanes, Base: (*flat.Table)(opts.Base), Progress: progress, Once: len(paths) == 1}
+			converter.Features = reader.Features(opts.Features)
 			for i := int(next.Add(1)) - 1; i < len(paths) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				result, err := convert(ctx, &opener, &converter, paths[i])
 				mu.Lock()

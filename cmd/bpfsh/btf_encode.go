@@ -37,9 +37,8 @@ What BTF cannot express is counted on standard error.`,
 			if job.jobs < 0 {
 				return usageErrorf("--jobs %d is negative", job.jobs)
 			}
-			// One file's tables hold no pointers, so collecting often is cheap, and lowers the peak.
-			if len(args) == 1 && os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(25)
+			if len(args) == 1 {
+				collectForOneFile()
 			}
 			job.inputs, job.stderr = args, cmd.ErrOrStderr()
 			return job.run(cmd.Context())
@@ -50,6 +49,14 @@ What BTF cannot express is counted on standard error.`,
 	cmd.Flags().StringVar(&job.base, "base", "", "write split BTF that extends the types of this `BTF` or ELF file")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 	return cmd
+}
+
+// collectForOneFile suits the garbage collector to converting one file. Its tables hold
+// no pointers, so collecting often is cheap, and lowers the peak.
+func collectForOneFile() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 }
 
 func newBTFMergeCommand() *cobra.Command {
@@ -174,7 +181,7 @@ func (j *encodeJob) outputs() (paths []string, folder bool, err error) {
 	info, err := os.Stat(j.out)
 	isFolder := err == nil && info.IsDir()
 	if j.out == "" || len(j.inputs) == 1 && !isFolder && !strings.HasSuffix(j.out, "/") {
-		return []string{j.out}, false, errors.Join(checkOutput(j.out), j.checkNotBase(j.out))
+		return []string{j.out}, false, errors.Join(checkOutput(j.out), checkNotBase(j.out, j.base))
 	}
 	if err == nil && !isFolder {
 		return nil, false, usageErrorf("the output for several inputs is a folder, but %s is a file", j.out)
@@ -185,7 +192,7 @@ func (j *encodeJob) outputs() (paths []string, folder bool, err error) {
 		if other, taken := inputOf[path]; taken {
 			return nil, false, usageErrorf("both %s and %s would be written to %s; convert them separately", other, input, path)
 		}
-		if err := errors.Join(checkOutput(path), j.checkNotBase(path)); err != nil {
+		if err := errors.Join(checkOutput(path), checkNotBase(path, j.base)); err != nil {
 			return nil, false, err
 		}
 		inputOf[path], paths = input, append(paths, path)
@@ -193,9 +200,9 @@ func (j *encodeJob) outputs() (paths []string, folder bool, err error) {
 	return paths, true, nil
 }
 
-func (j *encodeJob) checkNotBase(output string) error {
+func checkNotBase(output, base string) error {
 	a, errA := os.Stat(output)
-	b, errB := os.Stat(j.base)
+	b, errB := os.Stat(base)
 	if errA == nil && errB == nil && os.SameFile(a, b) {
 		return usageErrorf("the output %s would replace the base, without which it cannot be read", output)
 	}

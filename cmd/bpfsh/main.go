@@ -27,6 +27,7 @@ func subcommands() []*cobra.Command {
 		newDoctorCommand(),
 		newListCommand(),
 		newManCommand(),
+		newPaholeCommand(),
 		newTestCommand(),
 		newToolCommand(),
 		newTraceCommand(),
@@ -57,8 +58,9 @@ func execute() (err error) {
 	flags.DurationVar(&common.timeout, "timeout", 0, "end the run with status 124 after this `DURATION`, such as 30s")
 	flags.StringVar(&common.maxMemory, "max-memory", "", "end a script that uses more than this `SIZE`, such as 512M or 2G (default half of the memory)")
 	addGuestFlags(root)
-	if !scriptComesFirst(root, os.Args[1:]) {
+	if calledAsPahole() || !scriptComesFirst(root, os.Args[1:]) {
 		root.AddCommand(subcommands()...)
+		root.SetArgs(paholeArguments(root))
 	} else {
 		root.CompletionOptions.DisableDefaultCmd = true
 	}
@@ -96,7 +98,7 @@ func execute() (err error) {
 	if help.err != nil {
 		return help.err
 	}
-	if err != nil && !accepted {
+	if err != nil && !accepted && !errors.As(err, new(fault.Exit)) {
 		return usageErrorf("%w\nRun '%s --help' for usage.", err, cmd.CommandPath())
 	}
 	return err

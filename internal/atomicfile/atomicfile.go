@@ -28,7 +28,12 @@ func Write(path string, data []byte) error {
 	case err == nil && inPlace:
 		err = writeInPlace(target, data)
 	case err == nil:
-		err = replace(target, data)
+		err = replace(target, func(file *os.File) error {
+			if _, err := file.Write(data); err != nil {
+				return err
+			}
+			return file.Sync()
+		})
 	}
 	return named(path, err)
 }
@@ -39,6 +44,19 @@ func Save(path string, data []byte) error {
 		return err
 	}
 	return Write(path, data)
+}
+
+// Rebuild is Save for a regular file that a build has made, and whose new contents write
+// gives. Like a linker, it does not wait for the disk.
+func Rebuild(path string, write func(*os.File) error) error {
+	target, _, err := resolve(path)
+	if err == nil {
+		err = inguest.CheckLasting(filepath.Dir(target))
+	}
+	if err == nil {
+		err = replace(target, write)
+	}
+	return named(path, err)
 }
 
 // Check finds a path that Save would refuse, and leaves the file as it is.
@@ -140,7 +158,7 @@ func createBeside(path string) (*os.File, error) {
 	return os.OpenFile(fmt.Sprintf("%s.bpfsh-%x", dir, rand.Uint64()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-func replace(path string, data []byte) error {
+func replace(path string, write func(*os.File) error) error {
 	file, err := createBeside(path)
 	if err != nil {
 		return err
@@ -154,10 +172,10 @@ func replace(path string, data []byte) error {
 			return err
 		}
 	}
-	if _, err := file.Write(data); err != nil {
+	if err := write(file); err != nil {
 		return err
 	}
-	if err := file.Sync(); err != nil {
+	if err := file.Close(); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

@@ -10,11 +10,12 @@ const maxSymbolName = 1 << 16
 
 // Symbol is a defined symbol.
 type Symbol struct {
-	Name          []byte // valid only during the call that it is passed to
-	Address, Size uint64
-	Type          elf.SymType
-	Binding       elf.SymBind
-	Section       *elf.Section
+	Name           []byte // valid only during the call that it is passed to
+	Address, Size  uint64
+	Type           elf.SymType
+	Binding        elf.SymBind
+	Section        *elf.Section
+	SectionAddress uint64
 }
 
 type rawSymbol struct {
@@ -90,7 +91,7 @@ func (f *File) namedSymbols(table *elf.Section, visit func(Symbol)) error {
 		if f.Machine == elf.EM_ARM && elf.ST_TYPE(s.info) == elf.STT_FUNC {
 			s.address &^= 1 // which only marks Thumb code
 		}
-		visit(Symbol{name[:end], s.address, s.size, elf.ST_TYPE(s.info), elf.ST_BIND(s.info), f.Sections[s.section]})
+		visit(Symbol{name[:end], s.address, s.size, elf.ST_TYPE(s.info), elf.ST_BIND(s.info), f.Sections[s.section], f.addresses[s.section]})
 	})
 	if err != nil {
 		return err

@@ -5,30 +5,21 @@ import "fmt"
 // check finds the first type that no reader could make sense of. Rules that
 // only the kernel has, such as those on names, are left to the kernel.
 func (t *Table) check() (uint32, error) {
+	if id, err := t.checkRanges(); err != nil {
+		return id, err
+	}
 	first, end := t.firstID(), t.firstID()+uint32(t.Len())
-	stringEnd := t.firstString() + uint32(len(t.strings))
 	kinds := make([]Kind, t.Len())
 	for i := range kinds {
-		rec := t.types.At(uint32(i))
-		kinds[i] = rec.Kind()
-		worst := rec[0]
-		for at, to, step := rec.ItemNames(); at < to; at += step {
-			worst = max(worst, rec[at])
-		}
-		if id := first + uint32(i); worst >= stringEnd {
-			return id, fmt.Errorf("type %d names the string at %#x, but the strings end at %#x%s", id, worst, stringEnd, t.baseHint())
-		}
+		kinds[i] = t.types.At(uint32(i)).Kind()
 	}
 	for id := first; id < end; id++ {
 		rec := t.types.At(id - first)
 		for at, to, step := rec.Refs(); at < to; at += step {
 			var target Kind
-			switch ref := rec[at]; {
-			case ref >= end:
-				return id, fmt.Errorf("%s refers to type %d, but the last is %d%s", t.describe(id), ref, end-1, t.baseHint())
-			case ref >= first:
+			if ref := rec[at]; ref >= first {
 				target = kinds[ref-first]
-			default:
+			} else {
 				target = t.Record(ref).Kind()
 			}
 			if mayRefer[rec.Kind()]>>target&1 == 0 {
@@ -46,6 +37,29 @@ func (t *Table) check() (uint32, error) {
 	}
 	if loop := findLoop(&t.types, first, declarators); loop != nil {
 		return loop[0], fmt.Errorf("%s is defined by itself, with no struct or union in between", t.describe(loop[0]))
+	}
+	return 0, nil
+}
+
+// checkRanges finds the first type with a name or a reference that leads nowhere.
+func (t *Table) checkRanges() (uint32, error) {
+	first, end := t.firstID(), t.firstID()+uint32(t.Len())
+	stringEnd := t.firstString() + uint32(len(t.strings))
+	for id := first; id < end; id++ {
+		rec := t.types.At(id - first)
+		name, ref := rec[0], uint32(0)
+		for at, to, step := rec.ItemNames(); at < to; at += step {
+			name = max(name, rec[at])
+		}
+		for at, to, step := rec.Refs(); at < to; at += step {
+			ref = max(ref, rec[at])
+		}
+		if name >= stringEnd {
+			return id, fmt.Errorf("type %d names the string at %#x, but the strings end at %#x%s", id, name, stringEnd, t.baseHint())
+		}
+		if ref >= end {
+			return id, fmt.Errorf("%s refers to type %d, but the last is %d%s", t.describe(id), ref, end-1, t.baseHint())
+		}
 	}
 	return 0, nil
 }

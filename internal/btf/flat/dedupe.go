@@ -10,6 +10,7 @@ package flat
 // definitions which it is paired with, if those do.
 type deduper struct {
 	types *Records
+	names []byte
 	base  *baseIndex
 	shapes
 	definitions, declarations lists // by label
@@ -17,6 +18,7 @@ type deduper struct {
 	class     []uint32 // by type ID
 	size      []uint32 // by class, without declarations
 	ambiguous []bool   // by label
+	otherwise []bool   // by label: the base defines it in another way
 	pairing   []uint32 // a union-find forest over type IDs, made when first needed
 	relapsed  bool     // a declaration lost the class that it had borrowed
 
@@ -28,17 +30,18 @@ type deduper struct {
 
 // run writes one type of each class to out, in order of first appearance. It
 // returns the tags that have several definitions.
-func (d *deduper) run(types *Records, base *baseIndex, out *Records) []Tag {
-	d.types, d.base = types, base
+func (d *deduper) run(types *Records, names []byte, base *baseIndex, out *Records) []Tag {
+	d.types, d.names, d.base = types, names, base
 	d.pairing, d.userStart, d.relapsed = d.pairing[:0], d.userStart[:0], false
-	d.compute(types, base.shapeTable())
+	d.compute(types)
 	d.definitions.build(&d.shapes, d.label, isDefined)
 	d.declarations.build(&d.shapes, d.label, isDeclared)
-	d.ambiguous = zeroed(d.ambiguous, d.count)
+	d.ambiguous, d.otherwise = zeroed(d.ambiguous, d.count), zeroed(d.otherwise, d.count)
 
 	d.start()
 	for id, r := range d.role {
 		if r == defined && d.definitions.head[d.label[id]] == uint32(id) {
+			d.otherwise[d.label[id]] = base != nil && base.definesOtherwise(types, names, uint32(id))
 			d.resolve(d.label[id], nil)
 		}
 	}

@@ -23,21 +23,14 @@ type Draft struct {
 func (d *Draft) Reset(base *Table, strings int) {
 	d.base, d.shaped = base, false
 	d.Types.Reset(0, 0)
-	d.Strings.Reset(base.index().stringTable(), strings)
-}
-
-func (b *baseIndex) stringTable() *Strings {
-	if b == nil {
-		return nil
-	}
-	return &b.strings
+	d.Strings.Reset(strings)
 }
 
 // Dedupe leaves one of each set of equal types, and resolves the declarations
 // that it can. It returns the tags that have several definitions, counting
 // those of the base.
 func (d *Draft) Dedupe() []Tag {
-	ambiguous := d.deduper.run(&d.Types, d.base.index(), &d.spare)
+	ambiguous := d.deduper.run(&d.Types, d.Strings.data, d.base.index(), &d.spare)
 	d.Types, d.spare = d.spare, d.Types
 	if d.shaped = d.base != nil; d.shaped {
 		d.deduper.renumberShapes()
@@ -76,12 +69,12 @@ func (d *Draft) Finish(bigEndian bool) (*Table, error) {
 	base := d.base.index()
 	if base != nil {
 		if !d.shaped {
-			d.deduper.compute(&d.Types, &base.table.Interner)
+			d.deduper.compute(&d.Types)
 		}
-		d.splitter.run(&d.Types, base, &d.deduper.shapes, &d.spare)
+		d.splitter.run(&d.Types, d.Strings.data, base, &d.deduper.shapes, &d.spare)
 		d.Types, d.spare = d.spare, d.Types
 	}
-	t := &Table{base: d.base, strings: d.Strings.compacted(&d.Types), bigEndian: bigEndian}
+	t := &Table{base: d.base, strings: d.Strings.compacted(&d.Types, base), bigEndian: bigEndian}
 	if base == nil {
 		t.types, d.Types = d.Types, Records{}
 	} else { // what is left is small, and the draft's memory serves the next module
@@ -114,7 +107,7 @@ func Merge(tables []*Table) (*Table, error) {
 		}
 	}
 	var d Draft
-	d.Strings.Reset(nil, strings)
+	d.Strings.Reset(strings)
 	d.Types.Reset(records, words)
 	shifts := map[*Table]uint32{}
 	for _, part := range parts {

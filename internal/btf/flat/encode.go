@@ -68,7 +68,7 @@ type encoder struct {
 func Encode(types []btf.Type) (*Table, error) {
 	e := &encoder{ids: typeIDs{make([]btf.Type, 0, len(types)), newSlots(nil, len(types))}}
 	e.out.Reset(len(types), 8*len(types))
-	e.strings.Reset(nil, len(types)+len(types)/2)
+	e.strings.Reset(len(types) + len(types)/2)
 	e.namer.Strings, e.namer.Records = &e.strings, &e.out
 
 	// Kernels before 6.3 misjudge a data section that precedes its variables.

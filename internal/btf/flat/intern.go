@@ -15,37 +15,24 @@ var (
 // Interner numbers distinct word sequences from 1, in order of first sight.
 // The zero value is empty and ready.
 type Interner struct {
-	base  *Interner // searched first, never changed
-	first uint32    // how many the base holds
 	list  Records
 	slots slots
 }
 
 // Reset empties the interner, leaving room for so many records and words.
-func (in *Interner) Reset(records, words int) { in.resetOver(nil, records, words) }
-
-func (in *Interner) resetOver(base *Interner, records, words int) {
-	in.base, in.first = base, 0
-	if base != nil {
-		in.first = base.Last()
-	}
+func (in *Interner) Reset(records, words int) {
 	in.list.Reset(records, words)
 	in.slots = newSlots(in.slots, records)
 }
 
 // Last returns the highest ID in use.
-func (in *Interner) Last() uint32 { return in.first + uint32(in.list.Len()) }
+func (in *Interner) Last() uint32 { return uint32(in.list.Len()) }
 
 // Words returns the total length of the sequences.
 func (in *Interner) Words() int { return len(in.list.Words) }
 
 // At returns the sequence with the given ID.
-func (in *Interner) At(id uint32) []uint32 {
-	if id <= in.first {
-		in = in.base
-	}
-	return in.list.At(id - in.first - 1)
-}
+func (in *Interner) At(id uint32) []uint32 { return in.list.At(id - 1) }
 
 // Intern returns the ID of words, copying them if they are new.
 func (in *Interner) Intern(words []uint32) uint32 {
@@ -53,11 +40,6 @@ func (in *Interner) Intern(words []uint32) uint32 {
 		in.slots = in.slots.doubled()
 	}
 	hash := hashWords(words)
-	if in.base != nil {
-		if id := in.base.find(hash, words); id != 0 {
-			return id
-		}
-	}
 	if id := in.find(hash, words); id != 0 {
 		return id
 	}
@@ -76,22 +58,15 @@ type Predictor struct {
 }
 
 // Reset is like an Interner's.
-func (p *Predictor) Reset(records, words int) { p.resetOver(nil, records, words) }
-
-// resetOver keeps what it has learnt about the base's IDs, if the base is the same.
-func (p *Predictor) resetOver(base *Interner, records, words int) {
-	same := base != nil && base == p.base
-	p.Interner.resetOver(base, records, words)
-	if !same {
-		p.follows = zeroed(p.follows, int(p.first)+1+records)
-	}
-	p.last, p.follows = 0, p.follows[:p.first+1]
+func (p *Predictor) Reset(records, words int) {
+	p.Interner.Reset(records, words)
+	p.last, p.follows = 0, append(emptied(p.follows, 1+records), 0)
 }
 
 // Intern is like an Interner's.
 func (p *Predictor) Intern(words []uint32) uint32 {
 	id := p.follows[p.last]
-	if id == 0 || int(id) >= len(p.follows) || !equal(p.At(id), words) {
+	if id == 0 || !equal(p.At(id), words) {
 		if id = p.Interner.Intern(words); int(id) == len(p.follows) {
 			p.follows = append(p.follows, 0)
 		}
@@ -117,12 +92,14 @@ func (in *Interner) find(hash uint32, words []uint32) uint32 {
 	return 0
 }
 
+const odd = 0x9e3779b97f4a7c15
+
+func mix(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(a, b)
+	return hi ^ lo
+}
+
 func hashWords(w []uint32) uint32 {
-	mix := func(a, b uint64) uint64 {
-		hi, lo := bits.Mul64(a, b)
-		return hi ^ lo
-	}
-	const odd = 0x9e3779b97f4a7c15
 	h := recordSeed
 	for ; len(w) >= 4; w = w[4:] {
 		h = mix((uint64(w[0])|uint64(w[1])<<32)^odd, (uint64(w[2])|uint64(w[3])<<32)^h)

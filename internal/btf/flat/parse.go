@@ -28,43 +28,46 @@ func Parse(raw []byte, base *Table) (*Table, error) {
 	if base != nil && base.bigEndian != t.bigEndian {
 		return nil, errors.New("split BTF and its base differ in byte order")
 	}
-	if err := t.parseStrings(strings); err != nil {
+	if err := t.parseStrings(bytes.Clone(strings)); err != nil {
 		return nil, err
 	}
-	if err := t.parseTypes(types); err != nil {
+	if err := t.checkStringLengths(); err != nil {
+		return nil, err
+	}
+	if err := t.parseTypes(types, false); err != nil {
 		return nil, err
 	}
 	if id, err := t.check(); err != nil {
-		return nil, damaged("type section", 4*int(t.types.ends[id-t.firstID()]), "%v", err)
+		return nil, t.damagedType(id, err)
 	}
-	if err := t.checkStringStarts(); err != nil {
+	if err := t.findSuffixes(); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-// checkStringStarts refuses names that start inside another string. No
-// encoder writes them, and cilium/ebpf cannot read them.
-func (t *Table) checkStringStarts() error {
-	starts := func(offset uint32) bool {
-		owner := t
-		if offset < t.firstString() {
-			owner = t.base
-		}
-		offset -= owner.firstString()
-		return offset == 0 || owner.strings[offset-1] == 0
+// ParseBase is Parse for a table that is only to be the base of a Draft, and takes a
+// fraction of the time. It keeps raw, and checks no more than that nothing is out of range.
+func ParseBase(raw []byte) (*Table, error) {
+	t := new(Table)
+	types, strings, err := t.parseHeader(raw)
+	if err != nil {
+		return nil, err
 	}
-	for i := range uint32(t.Len()) {
-		rec := t.types.At(i)
-		sound := starts(rec[0])
-		for at, to, step := rec.ItemNames(); at < to && sound; at += step {
-			sound = starts(rec[at])
-		}
-		if !sound {
-			return damaged("type section", 4*int(t.types.ends[i]), "type %d has a name that starts inside another%s", t.firstID()+i, t.baseHint())
-		}
+	if err := t.parseStrings(strings); err != nil {
+		return nil, err
 	}
-	return nil
+	if err := t.parseTypes(types, true); err != nil {
+		return nil, err
+	}
+	if id, err := t.checkRanges(); err != nil {
+		return nil, t.damagedType(id, err)
+	}
+	return t, nil
+}
+
+func (t *Table) damagedType(id uint32, err error) error {
+	return damaged("type section", 4*int(t.types.ends[id-t.firstID()]), "%v", err)
 }
 
 func (t *Table) parseHeader(raw []byte) (types, strings []byte, err error) {
@@ -107,32 +110,27 @@ func (t *Table) parseStrings(section []byte) error {
 	if t.base == nil && (len(section) == 0 || section[0] != 0) {
 		return damaged("string section", 0, "the first string is not empty; if this is split BTF, such as a module's, give its base")
 	}
-	for at := 0; at < len(section); {
-		n := bytes.IndexByte(section[at:], 0)
-		if n < 0 {
-			return damaged("string section", at, "the last string has no end")
-		}
+	if len(section) > 0 && section[len(section)-1] != 0 {
+		return damaged("string section", bytes.LastIndexByte(section, 0)+1, "the last string has no end")
+	}
+	t.strings = section
+	return nil
+}
+
+func (t *Table) checkStringLengths() error {
+	for at := 0; at < len(t.strings); {
+		n := bytes.IndexByte(t.strings[at:], 0)
 		if n > maxString {
 			return damaged("string section", at, "a string of %d bytes is too long", n)
 		}
 		at += n + 1
 	}
-	t.strings = bytes.Clone(section)
 	return nil
 }
 
-func (t *Table) parseTypes(section []byte) error {
-	words := make([]uint32, len(section)/4)
-	if t.bigEndian {
-		for i := range words {
-			words[i] = binary.BigEndian.Uint32(section[4*i:])
-		}
-	} else {
-		for i := range words {
-			words[i] = binary.LittleEndian.Uint32(section[4*i:])
-		}
-	}
-	t.types.Reset(len(words)/6, 0)
+func (t *Table) parseTypes(section []byte, mayKeep bool) error {
+	words := wordsOf(section, t.bigEndian, mayKeep)
+	t.types.Reset(len(words)/5, 0)
 	for at := 0; 4*at < len(section); {
 		id := t.firstID() + uint32(t.Len())
 		if at+3 > len(words) {

@@ -16,7 +16,7 @@ func (d *deduper) resolveAll(moved []uint32) []uint32 {
 // resolve gives each declaration of a defined tag the class that it may borrow.
 func (d *deduper) resolve(label uint32, moved func(id uint32)) {
 	first := d.definitions.head[label]
-	ambiguous := d.base != nil && d.base.definesOtherwise(d.inTable[label], d.inTable[d.shape[first]])
+	ambiguous := d.otherwise[label]
 	for id := first; id != 0 && !ambiguous; id = d.definitions.next[id] {
 		ambiguous = d.class[id] != d.class[first]
 	}

@@ -71,8 +71,6 @@ type shapes struct {
 	order []uint32 // the untagged types, each after those that it refers to
 
 	count int // shapes and labels are below this
-	// With a base, they are packed, and inTable gives the IDs that the base knows.
-	inTable, packed []uint32
 
 	scratch []uint32
 	stack   []frame
@@ -83,9 +81,9 @@ type frame struct {
 	resume int
 }
 
-func (s *shapes) compute(types *Records, base *Interner) {
+func (s *shapes) compute(types *Records) {
 	n := types.Len() + 1
-	s.table.resetOver(base, n, len(types.Words))
+	s.table.Reset(n, len(types.Words))
 	s.role, s.shape, s.label = zeroed(s.role, n), zeroed(s.shape, n), zeroed(s.label, n)
 	s.order = emptied(s.order, n)
 	s.shape[0], s.label[0] = voidLabel, voidLabel
@@ -106,31 +104,7 @@ func (s *shapes) compute(types *Records, base *Interner) {
 			s.visit(types, id)
 		}
 	}
-	if s.count, s.inTable = int(s.table.Last())+1, s.inTable[:0]; base != nil {
-		s.pack()
-	}
-}
-
-// pack numbers the shapes in use from 1, so that what is indexed by shape
-// grows with the types and not with their base.
-func (s *shapes) pack() {
-	if len(s.packed) < s.count {
-		s.packed = make([]uint32, s.count+s.count/4)
-	}
-	s.inTable = append(s.inTable, 0)
-	number := func(id uint32) uint32 {
-		if id >= voidLabel {
-			return id
-		}
-		if n := s.packed[id]; int(n) >= len(s.inTable) || s.inTable[n] != id { // left from another run
-			s.packed[id], s.inTable = uint32(len(s.inTable)), append(s.inTable, id)
-		}
-		return s.packed[id]
-	}
-	for id := range s.shape {
-		s.shape[id], s.label[id] = number(s.shape[id]), number(s.label[id])
-	}
-	s.count = len(s.inTable)
+	s.count = int(s.table.Last()) + 1
 }
 
 // visit shapes root, after the untagged types that it refers to. A type counts
@@ -183,14 +157,6 @@ func (l *lists) build(s *shapes, key []uint32, want func(role) bool) {
 			l.next[id], l.head[key[id]] = l.head[key[id]], uint32(id)
 		}
 	}
-}
-
-// first is safe for keys that were made after the lists.
-func (l *lists) first(key uint32) uint32 {
-	if int(key) >= len(l.head) {
-		return 0
-	}
-	return l.head[key]
 }
 
 func isDefined(r role) bool  { return r == defined }

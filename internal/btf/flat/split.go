@@ -1,66 +1,5 @@
 package flat
 
-import "hash/maphash"
-
-// baseIndex lets many split tables look types up in one base, each at a cost
-// that depends only on its own size. It never changes once made.
-type baseIndex struct {
-	types   Records // with one offset for each distinct string
-	strings Strings
-	shapes
-	definitions lists // by label
-	byShape     lists
-}
-
-func (t *Table) index() *baseIndex {
-	if t == nil {
-		return nil
-	}
-	t.asBase.once.Do(func() {
-		b := &baseIndex{strings: Strings{data: t.strings, slots: newSlots(nil, len(t.strings)/16)}}
-		b.types.Reset(t.Len(), len(t.types.Words))
-		for i := range uint32(t.Len()) {
-			b.types.Add(t.types.At(i)...).Rename(b.strings.adopt)
-		}
-		b.compute(&b.types, nil)
-		b.definitions.build(&b.shapes, b.label, isDefined)
-		b.byShape.build(&b.shapes, b.shape, func(role) bool { return true })
-		t.asBase.index = b
-	})
-	return t.asBase.index
-}
-
-// adopt indexes a string that is already in the data, unless an equal one is.
-func (s *Strings) adopt(offset uint32) uint32 {
-	text := view(s.At(offset))
-	if text == "" {
-		return 0
-	}
-	hash := uint32(maphash.String(seed, text))
-	if known := s.find(hash, text); known != 0 {
-		return known
-	}
-	s.index(hash, offset)
-	return offset
-}
-
-func (b *baseIndex) shapeTable() *Interner {
-	if b == nil {
-		return nil
-	}
-	return &b.table.Interner
-}
-
-// definesOtherwise reports whether the base gives a tag another shape.
-func (b *baseIndex) definesOtherwise(label, shape uint32) bool {
-	for id := b.definitions.first(label); id != 0; id = b.definitions.next[id] {
-		if b.shape[id] != shape {
-			return true
-		}
-	}
-	return false
-}
-
 // splitter takes out of a deduplicated list of types those that a base has.
 //
 // A definition equals the base's if they agree all the way down, where a
@@ -70,6 +9,7 @@ func (b *baseIndex) definesOtherwise(label, shape uint32) bool {
 // module's own pointers lead to its definition.
 type splitter struct {
 	types *Records
+	names []byte
 	base  *baseIndex
 	*shapes
 
@@ -87,8 +27,8 @@ type typePair struct {
 	wrong, proven bool
 }
 
-func (s *splitter) run(types *Records, base *baseIndex, shaped *shapes, out *Records) {
-	s.types, s.base, s.shapes = types, base, shaped
+func (s *splitter) run(types *Records, names []byte, base *baseIndex, shaped *shapes, out *Records) {
+	s.types, s.names, s.base, s.shapes = types, names, base, shaped
 	s.twin = zeroed(s.twin, len(s.shape))
 	s.matchDefinitions()
 	s.matchDeclarations()
@@ -118,27 +58,29 @@ func (s *splitter) needsOf(pair uint32) []uint32 {
 	return s.needs[s.pairs[pair-1].needsEnd:s.pairs[pair].needsEnd]
 }
 
-// matchDefinitions claims that each definition equals those of its shape in
+// matchDefinitions claims that each definition equals those of its tag in
 // the base, follows what the claims depend on, and keeps those that survive.
 func (s *splitter) matchDefinitions() {
 	s.pairs, s.needs = append(s.pairs[:0], typePair{}), s.needs[:0]
 	s.firstPair, s.morePairs = zeroed(s.firstPair, len(s.shape)), map[[2]uint32]uint32{}
 	for id, r := range s.role {
 		if r == defined {
-			for b := s.base.byShape.first(s.inTable[s.shape[id]]); b != 0; b = s.base.byShape.next[b] {
-				s.claim(uint32(id), b)
-			}
+			s.base.eachOfTag(s.types.At(uint32(id-1)), s.names, func(b uint32, theirs Record) {
+				if !theirs.Declaration() {
+					s.claim(uint32(id), b)
+				}
+			})
 		}
 	}
 	candidates := len(s.pairs)
 	var wrong []uint32
 	for i := 1; i < len(s.pairs); i++ {
-		switch id, b := s.pairs[i].id, s.pairs[i].baseID; {
-		case s.role[id] == declared || s.base.role[b] == declared:
-		case s.inTable[s.shape[id]] != s.base.shape[b]:
+		mine, theirs := s.types.At(s.pairs[i].id-1), s.base.Record(s.pairs[i].baseID)
+		switch declares := mine.Declaration() || theirs.Declaration(); {
+		case declares && s.base.sameTag(mine, s.names, theirs):
+		case declares || !s.base.alike(mine, s.names, theirs):
 			s.pairs[i].wrong, wrong = true, append(wrong, uint32(i))
 		default:
-			mine, theirs := s.types.At(id-1), s.base.types.At(b-1)
 			for at, to, step := mine.Refs(); at < to; at += step {
 				if mine[at] != 0 {
 					s.needs = append(s.needs, s.claim(mine[at], theirs[at]))
@@ -197,7 +139,7 @@ func (s *splitter) refute(wrong []uint32) {
 func (s *splitter) matchDeclarations() {
 	const conflict = ^uint32(0)
 	for _, p := range s.pairs {
-		if p.proven && s.role[p.id] == declared && s.base.role[p.baseID] == defined {
+		if p.proven && s.role[p.id] == declared && !s.base.Record(p.baseID).Declaration() {
 			if s.twin[p.id] == 0 {
 				s.twin[p.id] = p.baseID
 			} else {
@@ -208,30 +150,40 @@ func (s *splitter) matchDeclarations() {
 	definedHere := map[uint32]bool{}
 	for id, r := range s.role {
 		if r == defined && s.twin[id] == 0 {
-			definedHere[s.inTable[s.label[id]]] = true
+			definedHere[s.label[id]] = true
 		}
 	}
 	for id, r := range s.role {
 		if r != declared || s.twin[id] != 0 && s.twin[id] != conflict {
 			continue
 		}
-		label := s.inTable[s.label[id]]
-		if only := s.base.definitions.first(label); only != 0 && s.base.definitions.next[only] == 0 && !definedHere[label] {
-			s.twin[id] = only
-		} else {
-			s.twin[id] = s.base.byShape.first(label)
+		var definitions, definition, declaration uint32
+		s.base.eachOfTag(s.types.At(uint32(id-1)), s.names, func(b uint32, theirs Record) {
+			if !theirs.Declaration() {
+				definitions, definition = definitions+1, b
+			} else if declaration == 0 {
+				declaration = b
+			}
+		})
+		if s.twin[id] = declaration; definitions == 1 && !definedHere[s.label[id]] {
+			s.twin[id] = definition
 		}
 	}
 }
 
 func (s *splitter) matchUntagged(id uint32) {
 	mine := s.types.At(id - 1)
-	if k := mine.Kind(); k == Func || k == Var || k == Datasec {
-		return // these are objects of the module, whatever the base has of the name
+	if mine.Kind().isObject() {
+		return
 	}
+	s.scratch = append(s.scratch[:0], mine...)
+	Record(s.scratch).Retarget(s.twin)
 candidates:
-	for b := s.base.byShape.first(s.inTable[s.shape[id]]); b != 0; b = s.base.byShape.next[b] {
-		theirs := s.base.types.At(b - 1)
+	for b := s.base.first(s.scratch, s.names); b != 0; b = s.base.next[b] {
+		theirs := s.base.Record(b)
+		if !s.base.alike(mine, s.names, theirs) {
+			continue
+		}
 		for at, to, step := mine.Refs(); at < to; at += step {
 			if s.twin[mine[at]] != theirs[at] {
 				continue candidates
@@ -262,7 +214,7 @@ func (s *splitter) write(out *Records) {
 			}
 		}
 	}
-	last := uint32(s.base.types.Len())
+	last := uint32(s.base.Len())
 	for id := range keep {
 		if keep[id] {
 			last++

@@ -41,22 +41,14 @@ func (s slots) doubled() slots {
 
 // Strings builds a string section that holds each string once.
 type Strings struct {
-	base  *Strings // searched first, never changed
-	first uint32   // the offset of data[0]
 	data  []byte
 	slots slots
 	count int
 }
 
-// Reset empties the section, leaving room for about so many strings. With a
-// base, offsets continue from the base's and its strings are not repeated.
-func (s *Strings) Reset(base *Strings, count int) {
-	*s = Strings{base: base, data: emptied(s.data, 16*count+1), slots: newSlots(s.slots, count)}
-	if base == nil {
-		s.data = append(s.data, 0)
-	} else {
-		s.first = uint32(len(base.data))
-	}
+// Reset empties the section, leaving room for about so many strings.
+func (s *Strings) Reset(count int) {
+	*s = Strings{data: append(emptied(s.data, 16*count+1), 0), slots: newSlots(s.slots, count)}
 }
 
 // Add returns the offset of text, which must not contain a NUL.
@@ -68,15 +60,10 @@ func (s *Strings) Add(text string) uint32 {
 }
 
 func (s *Strings) add(hash uint32, text string) uint32 {
-	if s.base != nil {
-		if offset := s.base.find(hash, text); offset != 0 {
-			return offset
-		}
-	}
 	if offset := s.find(hash, text); offset != 0 {
 		return offset
 	}
-	offset := s.first + uint32(len(s.data))
+	offset := uint32(len(s.data))
 	s.data = append(append(s.data, text...), 0)
 	s.index(hash, offset)
 	return offset
@@ -98,9 +85,7 @@ func (s *Strings) find(hash uint32, text string) uint32 {
 		if uint32(s.slots[i]>>32) != hash {
 			continue
 		}
-		offset := uint32(s.slots[i])
-		held := s.data[offset-s.first:]
-		if len(held) > len(text) && held[len(text)] == 0 && string(held[:len(text)]) == text {
+		if offset := uint32(s.slots[i]); startsWithString(s.data[offset:], text) {
 			return offset
 		}
 	}
@@ -108,12 +93,10 @@ func (s *Strings) find(hash uint32, text string) uint32 {
 }
 
 // At returns the string at an offset that Add returned.
-func (s *Strings) At(offset uint32) []byte {
-	if offset < s.first {
-		return s.base.At(offset)
-	}
-	return cString(s.data[offset-s.first:])
-}
+func (s *Strings) At(offset uint32) []byte { return cString(s.data[offset:]) }
+
+// Bytes returns all the strings, each ended by a NUL. Do not change them.
+func (s *Strings) Bytes() []byte { return s.data }
 
 // Namer adds strings in batches, and writes their offsets into records. A large
 // table misses the cache twice for each string; in a batch the misses overlap.
@@ -147,9 +130,6 @@ func (n *Namer) name(at int, text string) {
 // Flush finishes what Name has begun.
 func (n *Namer) Flush() {
 	queue, s := n.queue[:n.queued], n.Strings
-	if s.base != nil {
-		s = s.base
-	}
 	var touched byte
 	for i := range queue {
 		touched += queue[i].text[0]
@@ -168,13 +148,11 @@ func (n *Namer) Flush() {
 }
 
 // compacted returns the strings that the types use, in order of first use, and
-// renames the types to match.
-func (s *Strings) compacted(types *Records) []byte {
+// renames the types to match. With a base, they follow its strings, and do not repeat them.
+func (s *Strings) compacted(types *Records, base *baseIndex) []byte {
 	used := make([]uint64, len(s.data)/64+1) // a bit where each used string starts
 	mark := func(offset uint32) uint32 {
-		if at := offset - s.first; offset >= s.first {
-			used[at>>6] |= 1 << (at & 63)
-		}
+		used[offset>>6] |= 1 << (offset & 63)
 		return offset
 	}
 	for i := range uint32(types.Len()) {
@@ -185,22 +163,27 @@ func (s *Strings) compacted(types *Records) []byte {
 		ranks[i], count = uint32(count), count+bits.OnesCount64(word)
 	}
 	out, moved := make([]byte, 0, len(s.data)), make([]uint32, count)
-	if s.base == nil {
+	var first uint32
+	if base == nil {
 		out = append(out, 0)
+	} else {
+		first = uint32(len(base.strings))
 	}
-	move := func(offset uint32) uint32 {
-		if offset < s.first {
-			return offset
-		}
-		at := offset - s.first
+	move := func(at uint32) uint32 {
 		to := &moved[int(ranks[at>>6])+bits.OnesCount64(used[at>>6]&(1<<(at&63)-1))]
 		if *to == 0 {
-			*to, out = s.first+uint32(len(out)), append(append(out, cString(s.data[at:])...), 0)
+			text := s.At(at)
+			if *to = base.findString(text); *to == 0 {
+				*to, out = first+uint32(len(out)), append(append(out, text...), 0)
+			}
 		}
 		return *to
 	}
 	for i := range uint32(types.Len()) {
 		types.At(i).Rename(move)
+	}
+	if base != nil {
+		return bytes.Clone(out) // few of the strings are left
 	}
 	return out
 }

@@ -23,12 +23,17 @@ type Table struct {
 	types     Records
 	strings   []byte
 	bigEndian bool
+	suffixes  bool     // some name starts inside another string
 	ids       *typeIDs // of the btf.Type values that it was encoded from
 
 	// What the split tables that extend this one share, made on first use.
 	asBase struct {
 		once  sync.Once
 		index *baseIndex
+	}
+	unshared struct {
+		once  sync.Once
+		table *Table
 	}
 	baseSpec struct {
 		once sync.Once
@@ -45,6 +50,9 @@ func (t *Table) Base() *Table { return t.base }
 
 // BigEndian reports the byte order that t marshals in.
 func (t *Table) BigEndian() bool { return t.bigEndian }
+
+// LastID returns the highest ID in use.
+func (t *Table) LastID() uint32 { return t.firstID() + uint32(t.Len()) - 1 }
 
 func (t *Table) firstID() uint32 {
 	if t.base == nil {
@@ -104,19 +112,36 @@ func (t *Table) describe(id uint32) string {
 }
 
 // Marshal returns the table as raw BTF.
-func (t *Table) Marshal() []byte {
-	typeLen := 4 * len(t.types.Words)
-	out := make([]byte, headerSize+typeLen+len(t.strings))
+func (t *Table) Marshal() []byte { return t.marshal(nil) }
+
+// MarshalWithLayout adds the section that gives the size of each kind of record, by which
+// a reader can pass over kinds that it does not know. Kernels before 7.1 refuse it.
+func (t *Table) MarshalWithLayout() []byte {
+	const recordHead = 3
+	var layout []byte
+	for _, l := range layouts[:Enum64+1] {
+		layout = append(layout, 4*(max(l.fixed, recordHead)-recordHead), 4*l.item, 0, 0)
+	}
+	return t.marshal(layout)
+}
+
+func (t *Table) marshal(layout []byte) []byte {
+	typeLen, layoutLen := uint32(4*len(t.types.Words)), uint32(len(layout))
+	header := []uint32{headerSize, 0, typeLen, typeLen + layoutLen, uint32(len(t.strings))}
+	if layout != nil {
+		header[0] += 8
+		header = append(header, typeLen, layoutLen)
+	}
+	out := make([]byte, header[0]+typeLen, int(header[0]+typeLen+layoutLen)+len(t.strings))
 	if t.bigEndian {
 		binary.BigEndian.PutUint16(out, magic)
 	} else {
 		binary.LittleEndian.PutUint16(out, magic)
 	}
 	out[2] = 1 // the version
-	t.putWords(out[4:], []uint32{headerSize, 0, uint32(typeLen), uint32(typeLen), uint32(len(t.strings))})
-	t.putWords(out[headerSize:], t.types.Words)
-	copy(out[headerSize+typeLen:], t.strings)
-	return out
+	t.putWords(out[4:], header)
+	t.putWords(out[header[0]:], t.types.Words)
+	return append(append(out, layout...), t.strings...)
 }
 
 func (t *Table) putWords(out []byte, words []uint32) {
@@ -136,7 +161,7 @@ func (t *Table) Spec() (*btf.Spec, error) {
 	if err := t.checkDepth(); err != nil {
 		return nil, err
 	}
-	raw := bytes.NewReader(t.Marshal())
+	raw := bytes.NewReader(t.WithoutSuffixes().Marshal())
 	if t.base == nil {
 		return btf.LoadSpecFromReader(raw)
 	}

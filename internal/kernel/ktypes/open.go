@@ -11,6 +11,7 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
+	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
@@ -92,8 +93,10 @@ func readELF(path string, base *Spec) (_ *Spec, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// A compiler leaves the layout of data sections to the symbol table.
-	if object.Machine == elf.EM_BPF && base == nil {
+	// A compiler leaves the layout of data sections to the symbol table. The library, which
+	// fills that in, cannot read names that share suffixes.
+	table, _ := spec.table()
+	if wire := (*flat.Table)(table); object.Machine == elf.EM_BPF && base == nil && wire.WithoutSuffixes() == wire {
 		if spec.graph, err = btf.LoadSpecFromReader(object); err != nil {
 			return nil, err
 		}

@@ -67,7 +67,7 @@ func FromTable(name string, table *btfbuilder.Table, base *Spec) (*Spec, error) 
 		s.graph, err = table.Spec()
 	}
 	if base != nil && err == nil {
-		s.graph, err = btf.LoadSplitSpecFromReader(strings.NewReader(string(table.Marshal())), base.graph)
+		s.graph, err = btf.LoadSplitSpecFromReader(strings.NewReader(string((*flat.Table)(table).WithoutSuffixes().Marshal())), base.graph)
 	}
 	if err != nil {
 		return nil, err

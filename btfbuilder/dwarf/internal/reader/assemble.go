@@ -13,7 +13,8 @@ func holeTag(rec flat.Record) flat.Tag { return flat.Tag{Name: rec[0], Kind: fla
 // assemble leaves the deduplicated types in the draft. It supposes that a tag
 // with one shape has one definition, and starts again if that proves false.
 func (m *merger) assemble(ctx context.Context) error {
-	m.symbols.choose(&m.draft.Strings, &m.omitted)
+	m.namesEnd = len(m.draft.Strings.Bytes())
+	m.chooseFunctions()
 	m.unsure = map[flat.Tag]bool{{}: true}
 	m.findNamesakes()
 	for round := 0; ctx.Err() == nil; round++ {
@@ -79,8 +80,9 @@ func (m *merger) expand() {
 	wanted := make([]bool, last+1)
 	for _, j := range m.jobs {
 		for i := range j.functions {
-			if fn := &j.functions[i]; fn.symbols != 0 {
-				wanted[fn.shape] = true
+			fn := &j.functions[i]
+			for index := fn.symbols; index != 0; index = m.symbols.functions[index-1].alias {
+				wanted[fn.shape] = wanted[fn.shape] || !m.changesPrototype(&m.symbols.functions[index-1])
 			}
 		}
 	}
@@ -117,7 +119,7 @@ func (m *merger) expand() {
 			variables = m.emitVariable(j, &j.variables[i], variables)
 		}
 	}
-	m.emitSection(variables)
+	m.emitSections(variables)
 }
 
 // emit adds a shape as a type. A hole becomes a declaration.

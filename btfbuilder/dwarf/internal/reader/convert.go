@@ -4,7 +4,7 @@
 // entries than the whole conversion may. Workers turn units into tables of
 // their own (walk.go, nodes.go). Those are merged in order of unit, so the
 // result does not depend on who read what (merge.go), the symbol table
-// picks the functions and variables (symbols.go), and what the units disagree
+// picks the functions and variables (symbols.go, choose.go), and what the units disagree
 // about is told apart (assemble.go).
 package reader
 
@@ -33,6 +33,7 @@ type Converter struct {
 	Only *objfile.Unit
 	// NestArrays makes an array of several dimensions an array of arrays.
 	NestArrays bool
+	Features   Features
 
 	workers []*worker
 	merger  merger
@@ -48,7 +49,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 	if c.Base != nil && c.Base.BigEndian() != f.BigEndian() {
 		return nil, nil, errors.New("its byte order is not the base's")
 	}
-	in := objfile.Must(newInput(d, c.Only))
+	in := objfile.Must(newInput(d, c.Only, c.Features))
 	jobs := make([]job, len(in.units))
 	indexes := make([]int, len(in.units))
 	for i := range jobs {
@@ -74,6 +75,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 		return nil, nil, err
 	}
 	in.units, in.str, in.dwarf = nil, nil, nil
+	skipped := slices.ContainsFunc(workers, func(w *worker) bool { return w.skipped })
 	for _, w := range workers {
 		m.omitted.absorb(&w.omitted)
 		if m.foreign = m.foreign || w.foreign; c.Once {
@@ -86,7 +88,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 	if c.Once {
 		m.shapes, m.jobs = flat.Interner{}, nil
 	}
-	if m.draft.Types.Len() == 0 {
+	if m.draft.Types.Len() == 0 && !skipped {
 		return nil, nil, errors.New("its DWARF describes no types or functions; build it with -g, not -g1 or -gline-tables-only")
 	}
 	m.legalise()

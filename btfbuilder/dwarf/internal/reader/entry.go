@@ -22,6 +22,7 @@ type unit struct {
 	abbrevs    *abbrevTable
 	language   language
 	assembly   bool // its functions have no real prototypes
+	skipped    bool // for its language
 	byGCC      bool
 	hasTypes   bool // which it does not if it was built with -g1
 	partial    bool // dwz made it of what several units had in common
@@ -268,7 +269,7 @@ func (w *worker) readRoot(u *unit, pos int) {
 		u.firstChild = e.next
 	}
 	u.language, u.assembly = languageOf(e.value[slotLanguage]), e.value[slotLanguage] == codeAssembly
-	w.foreign = w.foreign || u.language != languageC
+	u.skipped = w.in.features.SkipLanguage != nil && e.present(slotLanguage) && w.in.features.SkipLanguage(e.value[slotLanguage])
 	u.partial = e.tag == dwarf.TagPartialUnit && !e.present(slotLanguage)
 	if u.header.Split() {
 		u.bases = u.header.Bases()

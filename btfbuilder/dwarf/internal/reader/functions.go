@@ -9,8 +9,6 @@ import (
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
 
-const perCPUSection = ".data..percpu"
-
 // object is a function or variable that a job defines. Whether it is output
 // depends on the symbol table.
 type object struct {
@@ -20,16 +18,35 @@ type object struct {
 	tags     int32  // an index into job.tags, from 1
 	symbols  int32  // the first that it is output for, as an index from 1
 	external bool
+	inPlace  bool   // the DWARF shows every parameter in C's register for it
 	unfit    reason // why its prototype must not be offered
 }
 
-// conventionNoCall marks a function whose parameters the compiler changed.
-const conventionNoCall = 3
+const (
+	// conventionNoCall marks a function whose parameters the compiler changed.
+	conventionNoCall = 3
+	// conventionByReference marks a class that is never passed in registers.
+	conventionByReference = 4
+)
 
 // argumentRegisters holds the DWARF numbers of the registers that C passes integers in.
 var argumentRegisters = map[elf.Machine][]uint64{
 	elf.EM_X86_64:  {5, 4, 1, 2, 8, 9},
 	elf.EM_AARCH64: {0, 1, 2, 3, 4, 5, 6, 7},
+}
+
+// resultTakesParameter reports whether a struct is returned through a pointer that comes before the parameters.
+func resultTakesParameter(machine elf.Machine, result *entry) bool {
+	size, words := result.value[slotSize], uint64(2)
+	switch machine {
+	case elf.EM_AARCH64: // which has a register for that alone
+		return false
+	case elf.EM_S390:
+		return true
+	case elf.EM_ARM:
+		words = 1
+	}
+	return size > words*uint64(result.unit.format.addressSize) || result.value[slotConvention] == conventionByReference
 }
 
 // parameter is one of the function being read.
@@ -130,7 +147,7 @@ func (w *worker) function(pos uint32) {
 	if fn.name == 0 {
 		fn.name = id.name
 	}
-	if fn.name == 0 || e.unit.assembly {
+	if fn.name == 0 || e.unit.assembly || e.unit.skipped {
 		return
 	}
 	w.follow(id.declaring, &declaring)
@@ -155,8 +172,15 @@ func (w *worker) function(pos uint32) {
 		fn.unfit = goFunctions
 	case count == 0 && id.kind == 0 && !id.prototyped && !declaring.unit.hasTypes:
 		fn.unfit = untypedFunctions
-	case id.noCall || fn.address != 0 && w.parametersMoved(&e, id, fn.address):
+	case w.passingOf(id) == throughPointer:
+		fn.unfit = hiddenResults
+	case id.noCall:
 		fn.unfit = movedParameters
+	case fn.address != 0:
+		var moved bool
+		if moved, fn.inPlace = w.checkParameters(&e, id, fn.address); moved {
+			fn.unfit = movedParameters
+		}
 	}
 	if fn.unfit == 0 {
 		fn.shape = w.addExtra(w.pending...)
@@ -202,7 +226,8 @@ func (w *worker) readParameters(fn *entry) (tags []annotation, variadic bool) {
 type passing uint8
 
 const (
-	inRegister passing = 1 + iota // or not at all, for void
+	inRegister     passing = 1 + iota // or not at all, for void
+	throughPointer                    // if it is a result
 	otherwise
 )
 
@@ -227,28 +252,30 @@ func (w *worker) passingOf(id identity) passing {
 			if size := base.value[slotSize]; size >= 1 && size <= 8 && encoding != encodingFloat && encoding != encodingComplex {
 				result = inRegister
 			}
+		case dwarf.TagStructType, dwarf.TagUnionType, dwarf.TagClassType:
+			if resultTakesParameter(w.in.file.Machine, &base) {
+				result = throughPointer
+			}
 		}
 	}
 	cached.kind, cached.passing = id.kind, result
 	return result
 }
 
-// parametersMoved reports whether the code at address lacks a parameter, or
-// finds one elsewhere than C puts it. Only the places of the leading integers
-// and pointers are checked: the rest depend on rules that DWARF does not state.
-func (w *worker) parametersMoved(fn *entry, id identity, address uint64) (moved bool) {
+// checkParameters reports whether the code at address lacks a parameter, or
+// finds one elsewhere than C puts it, and whether all are known to be in place.
+// Only the places of the leading integers and pointers are checked: the rest
+// depend on rules that DWARF does not state.
+func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved, inPlace bool) {
 	if len(w.parameters) == 0 {
-		return false
+		return false, true
 	}
 	registers := argumentRegisters[w.in.file.Machine]
 	checked := min(len(w.parameters), len(registers))
 	if i := slices.IndexFunc(w.parameters[:checked], func(p parameter) bool { return !p.inRegister }); i >= 0 {
 		checked = i
 	}
-	if w.passingOf(id) != inRegister && w.in.file.Machine == elf.EM_X86_64 {
-		checked = 0 // the result may take the first register
-	}
-	located, strayed, afterPrologue := 0, false, false
+	located, right, strayed, afterPrologue := 0, 0, false, false
 	w.eachChild(fn, func(child *entry, _ int) {
 		if child.tag != dwarf.TagFormalParameter {
 			return
@@ -262,6 +289,9 @@ func (w *worker) parametersMoved(fn *entry, id identity, address uint64) (moved 
 			located++
 		}
 		wrong := found && i < checked && place.register != registers[i]
+		if found && i < checked && !wrong && place.kind >= registerAtEntry {
+			right++
+		}
 		switch place.kind {
 		case registerAtEntry:
 			moved = moved || wrong
@@ -273,43 +303,9 @@ func (w *worker) parametersMoved(fn *entry, id identity, address uint64) (moved 
 	// Single locations may describe the state after the prologue, and do if one is no argument register.
 	moved = moved || strayed && !afterPrologue
 	// GCC renames a function whose parameters it removes. LLVM does not.
-	return moved || located < len(w.parameters) && !id.external && !fn.unit.byGCC
+	return moved || located < len(w.parameters) && !id.external && !fn.unit.byGCC, right == len(w.parameters)
 }
 
 func (w *worker) parameterAt(pos uint32) (int, bool) {
 	return slices.BinarySearchFunc(w.parameters, pos, func(p parameter, pos uint32) int { return cmp.Compare(p.pos, pos) })
-}
-
-// variable notes a variable if it is in the per-CPU section.
-func (w *worker) variable(e *entry) {
-	if e.class[slotValue] != classBlock || len(e.bytes(slotValue)) < 2 {
-		return
-	}
-	var address uint64
-	c := e.expression(slotValue)
-	switch c.Fixed(1) {
-	case opAddr:
-		address = c.Fixed(e.unit.format.addressSize)
-	case opAddrx, opGNUAddrIndex:
-		address = w.indexedAddress(e.unit, c.ULEB())
-	default:
-		return
-	}
-	if c.Pos != len(c.Data) || address-w.in.perCPU.start >= w.in.perCPU.size {
-		return
-	}
-	id := w.identify(e)
-	if id.kind == 0 {
-		return
-	}
-	var tags []annotation
-	w.eachChild(e, func(child *entry, _ int) {
-		if child.tag != tagLLVMAnnotation {
-			return
-		}
-		if t, ok := w.annotation(child, -1); ok && t.kind == flat.DeclTag {
-			tags = append(tags, t)
-		}
-	})
-	w.job.variables = append(w.job.variables, object{address: address, name: id.name, shape: id.kind, external: id.external, tags: w.keepTags(tags)})
 }

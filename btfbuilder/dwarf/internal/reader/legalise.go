@@ -11,7 +11,7 @@ import (
 // legalise changes what other languages have, and C and the kernel do not.
 // It follows deduplication, so that no two types merge because of it.
 func (m *merger) legalise() {
-	if !m.foreign {
+	if !m.foreign && !m.hasOddNames() {
 		return
 	}
 	for _, name := range m.draft.CutLoops() {
@@ -45,6 +45,22 @@ func (m *merger) legalise() {
 		}
 	}
 	m.draft.Replace(out)
+}
+
+// hasOddNames finds what C allows in a name and the kernel does not: a dollar sign, UTF-8,
+// or whatever an assembler label holds.
+func (m *merger) hasOddNames() bool {
+	var odd [256]byte
+	for c := 1; c < len(odd); c++ {
+		if name := string([]byte{'_', byte(c)}); c != ' ' && cdecl.BTFName(name) != name {
+			odd[c] = 1
+		}
+	}
+	var found byte
+	for _, c := range m.draft.Strings.Bytes()[:m.namesEnd] {
+		found |= odd[c]
+	}
+	return found != 0
 }
 
 // declarationBehind returns the declaration that a type is, holds or renames, if any.

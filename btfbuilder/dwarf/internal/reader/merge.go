@@ -9,15 +9,16 @@ import (
 
 // merger joins the workers' shapes, and then turns them back into types.
 type merger struct {
-	mu      sync.Mutex // held by the worker that is merging
-	in      *input
-	draft   flat.Draft
-	shapes  flat.Interner
-	symbols symbols
-	omitted omissions
-	foreign bool // some worker was
-	workers []*worker
-	jobs    []*job // those merged so far
+	mu       sync.Mutex // held by the worker that is merging
+	in       *input
+	draft    flat.Draft
+	shapes   flat.Interner
+	symbols  symbols
+	omitted  omissions
+	foreign  bool // some worker was
+	namesEnd int  // where the input's strings end in the draft, and the merger's own start
+	workers  []*worker
+	jobs     []*job // those merged so far
 
 	// A shape means the same in every job unless it leads to the hole of an
 	// unsure tag, which each job fills in its own way. Such a shape is varying,
@@ -37,12 +38,9 @@ func (m *merger) prepare(in *input, workers []*worker, base *flat.Table) error {
 	m.omitted, m.foreign = omissions{}, false
 	m.namer = flat.Namer{Strings: &m.draft.Strings, Records: &m.batch}
 	strings, shapes := min(len(in.str)/20, 1<<18), in.expectedShapes()
-	if base != nil {
-		strings, shapes = strings/8, min(shapes, 1<<13)
-	}
 	m.draft.Reset(base, strings)
 	m.shapes.Reset(shapes, 12*shapes)
-	return m.symbols.load(in, &m.draft.Strings)
+	return m.symbols.load(in, &m.draft.Strings, base, &m.omitted)
 }
 
 // mergeReady merges the leading jobs that are done, and returns the rest.

@@ -13,10 +13,13 @@ type reason uint8
 
 const (
 	movedParameters reason = 1 + iota
+	hiddenResults
 	unnamedParameters
 	untypedFunctions
 	clonedFunctions
+	changedClones
 	undescribedFunctions
+	conflictingFunctions
 	namesakeFunctions
 	goFunctions
 	funcValues
@@ -35,12 +38,17 @@ const (
 	recursiveTypes
 	renamed
 	misplacedTags
+	unknownKfuncFlags
 	gnuAnnotations
 	reasons
 )
 
 var descriptions = [reasons]string{
 	movedParameters:      "functions left out, as their parameters are not passed the C way",
+	hiddenResults:        "functions left out, as a pointer to their result comes before their parameters",
+	changedClones:        "functions left out, as they exist only as clones that may have another prototype",
+	conflictingFunctions: "function names left out, as they have several prototypes",
+	unknownKfuncFlags:    "flags of kfuncs left out, as their set is sorted by BTF that cannot be read",
 	unnamedParameters:    "functions left out, as a parameter has no name",
 	untypedFunctions:     "functions left out, as their units describe no types",
 	clonedFunctions:      "functions left out, as no symbol has their name (optimised clones, or stripped)",
@@ -65,6 +73,9 @@ var descriptions = [reasons]string{
 	misplacedTags:        "tags left out, as BTF has no place for them",
 	gnuAnnotations:       "tags in GCC's form left out",
 }
+
+// misleads reports whether a function's parameters are not where its prototype says.
+func (r reason) misleads() bool { return r == movedParameters || r == hiddenResults }
 
 // Omission counts what BTF could not express, for one reason.
 type Omission struct {

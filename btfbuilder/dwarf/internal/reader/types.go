@@ -161,11 +161,11 @@ func (w *worker) baseType(e *entry) {
 		w.addNode(e.pos, w.bytesRecord(size)...)
 		return
 	case encoding == encodingFloat && floatNames[size] != "":
-		w.addNode(e.pos, name, flat.Info(flat.Float, 0), uint32(size))
+		w.addNode(e.pos, w.floatRecord(name, size)...)
 		return
 	case encoding == encodingComplex && size%2 == 0 && floatNames[size/2] != "":
 		w.omit(complexTypes, name)
-		part := w.addExtra(w.keyOf([]byte(floatNames[size/2])), flat.Info(flat.Float, 0), uint32(size/2))
+		part := w.addExtra(w.floatRecord(w.keyOf([]byte(floatNames[size/2])), size/2)...)
 		w.addNode(e.pos, 0, flat.Info(flat.Array, 0), 0, part, w.indexType(), 2)
 		return
 	case size > 16 || size&(size-1) != 0:
@@ -180,6 +180,13 @@ func (w *worker) baseType(e *entry) {
 		return
 	}
 	w.addNode(e.pos, name, flat.Info(flat.Int, 0), uint32(size), flags|uint32(8*size))
+}
+
+func (w *worker) floatRecord(name uint32, size uint64) []uint32 {
+	if w.in.features.NoFloats {
+		return []uint32{name, flat.Info(flat.Int, 0), uint32(size), uint32(8 * size)}
+	}
+	return []uint32{name, flat.Info(flat.Float, 0), uint32(size)}
 }
 
 func signedEncoding(encoding uint64) bool {
@@ -256,15 +263,24 @@ func (w *worker) finishEnum(f *frame, rec flat.Record) flat.Record {
 			flag = flat.Flag
 		}
 	}
-	if rec[2] > 4 {
+	if w.in.features.NoEnum64 {
+		flag = 0 // which came with that kind
+	} else if rec[2] > 4 {
 		rec[1] = flat.Info(flat.Enum64, n) | flag
 		return rec[:3+3*n]
 	}
-	rec[1] = flat.Info(flat.Enum, n) | flag
+	kept := 0
 	for i := range n {
-		rec[3+2*i], rec[4+2*i] = rec[3+3*i], rec[4+3*i]
+		name, low, high := rec[3+3*i], rec[4+3*i], rec[5+3*i]
+		if rec[2] > 4 && high != 0 && (high != math.MaxUint32 || int32(low) >= 0) {
+			w.omitItem(enumerators, name)
+			continue
+		}
+		rec[3+2*kept], rec[4+2*kept] = name, low
+		kept++
 	}
-	return rec[:3+2*n]
+	rec[1] = flat.Info(flat.Enum, kept) | flag
+	return rec[:3+2*kept]
 }
 
 // limitItems returns how many of a record's three-word items BTF has room for.
@@ -352,6 +368,9 @@ func (w *worker) annotation(e *entry, index int) (annotation, bool) {
 	case "btf_type_tag":
 		kind = flat.TypeTag
 	default:
+		return annotation{}, false
+	}
+	if kind == flat.DeclTag && w.in.features.NoDeclTags || kind == flat.TypeTag && w.in.features.NoTypeTags {
 		return annotation{}, false
 	}
 	value := w.name(e, slotValue)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -24,7 +25,8 @@ type input struct {
 	str       []byte
 	sharedStr uint64
 	shares    bool
-	perCPU    struct{ start, size uint64 }
+	variables struct{ start, size uint64 } // the addresses of those that are wanted
+	features  Features
 	typesOnly bool
 	// repeatsNames says that each unit has its own copy of a name, as ld -r leaves them.
 	repeatsNames bool
@@ -40,9 +42,9 @@ type unitHeader struct {
 	str uint64 // where its file's strings start in input.str
 }
 
-func newInput(d *objfile.DWARF, only *objfile.Unit) (in *input, err error) {
+func newInput(d *objfile.DWARF, only *objfile.Unit, features Features) (in *input, err error) {
 	defer objfile.Catch(&err)
-	in = &input{dwarf: d, file: d.File, typesOnly: only != nil}
+	in = &input{dwarf: d, file: d.File, typesOnly: only != nil, features: features}
 	units := []*objfile.Unit{only}
 	if only == nil {
 		units = d.AllUnits()
@@ -78,7 +80,11 @@ func newInput(d *objfile.DWARF, only *objfile.Unit) (in *input, err error) {
 	if len(in.str) > maxSpan {
 		return nil, fmt.Errorf(".debug_str has %d bytes, and only %d are supported", len(in.str), maxSpan)
 	}
-	in.perCPU.start, in.perCPU.size, _ = d.File.Extent(perCPUSection)
+	if features.GlobalVariables {
+		in.variables.size = math.MaxUint64
+	} else if !features.NoVariables {
+		in.variables.start, in.variables.size, _ = d.File.Extent(perCPUSection)
+	}
 	in.budget.Store(1<<24 + 100*int64(in.size+uint64(abbrevSize+len(in.str))))
 	in.repeatsNames = d.File.Type == elf.ET_REL && len(units) > 2 || len(strings) > 2
 	return in, nil

@@ -206,7 +206,7 @@ func (w *worker) visit(e *entry) int {
 	case actFunction:
 		w.functionEntries = append(w.functionEntries, uint32(e.pos))
 	case actVariable:
-		if w.in.perCPU.size > 0 {
+		if w.in.variables.size > 0 && !e.unit.skipped {
 			w.variable(e)
 		}
 	}

@@ -57,6 +57,7 @@ type worker struct {
 	canonicalKeys [1 << canonicalBits]struct{ key, canonical uint32 }
 	omitted       omissions
 	foreign       bool     // it has met something that needs legalise
+	skipped       bool     // it has passed over a unit for its language
 	endian        bool     // some base type of this job states its byte order
 	global        []uint32 // by shape: its ID once merged; it belongs to the merger
 
@@ -95,14 +96,14 @@ type worker struct {
 }
 
 func (w *worker) reset(in *input) {
-	w.in, w.abbrevs.key, w.omitted, w.foreign = in, abbrevKey{}, omissions{}, false
+	w.in, w.abbrevs.key, w.omitted, w.foreign, w.skipped = in, abbrevKey{}, omissions{}, false, false
 	w.info.Reset(nil)
 	for i := range w.windows {
 		w.windows[i].Reset(nil)
 	}
 	shapes := in.expectedShapes()
 	w.shapes.Reset(shapes, 12*shapes)
-	w.strings.Reset(nil, shapes/4)
+	w.strings.Reset(shapes / 4)
 	clear(w.canonicalKeys[:])
 	w.global = append(slices.Grow(w.global[:0], shapes), 0)
 	w.inJob, w.filled = append(w.inJob[:0], 0), append(w.filled[:0], 0)
@@ -120,6 +121,11 @@ func (w *worker) run(j *job, mayDefer bool) {
 			return
 		}
 	}
+	// A skipped unit that is linked with others may hold types of theirs.
+	if !slices.ContainsFunc(w.units, func(u unit) bool { return !u.skipped && !u.partial }) && slices.ContainsFunc(w.units, func(u unit) bool { return u.skipped }) {
+		w.skipped = true
+		return
+	}
 	j.worker, j.firstShape = w, w.shapes.Last()+1
 	// Inlined calls are skipped whole, but a compiler may define a type in one.
 	if w.thorough = false; w.read(j) != nil {
@@ -134,6 +140,7 @@ func (w *worker) read(j *job) (err error) {
 	imports := slices.ContainsFunc(w.units, func(u unit) bool { return u.partial })
 	for i := range w.units {
 		before := len(w.nodes)
+		w.foreign = w.foreign || w.units[i].language != languageC
 		w.walk(&w.units[i])
 		w.units[i].hasTypes = len(w.nodes) > before || imports
 	}
