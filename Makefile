@@ -5,6 +5,8 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 RUFF_VERSION := 0.16.9
 RUFF := .cache/ruff-$(RUFF_VERSION)/bin/ruff
 PREFIX := /usr/local
+# Debian 13, for its bpftrace and pahole.
+PEERS ?= .cache/trixie
 # A test that lacks a package fails, and the race detector does not wait a second at each exit.
 TEST_ENV := BPFSH_TEST_ALL=1 GORACE=atexit_sleep_ms=0
 
@@ -14,7 +16,7 @@ SUDO := sudo
 TEST_EXEC = -exec 'sudo env "PATH=$(PATH):/usr/sbin" "GOMODCACHE=$(shell go env GOMODCACHE)" GOFLAGS=-buildvcs=false $(TEST_ENV)'
 endif
 
-.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels pythons dist test-dist test-pmu test-arm64
+.PHONY: build install demo quick quick-lint quick-test test bench lint vet lint-python go-test packages kernels pythons dist test-dist test-kernel-build test-pmu test-arm64
 
 build:
 	CGO_ENABLED=0 go build -ldflags='-X main.version=$(shell scripts/version)' -o bin/bpfsh ./cmd/bpfsh
@@ -22,6 +24,7 @@ build:
 # After `make build`, `sudo make install` needs no Go.
 install: | bin/bpfsh
 	install -D bin/bpfsh $(DESTDIR)$(PREFIX)/bin/bpfsh
+	ln -sf bpfsh $(DESTDIR)$(PREFIX)/bin/bpfsh-pahole
 	bin/bpfsh man-page | install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/share/man/man1/bpfsh.1
 	bin/bpfsh completion bash | install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/share/bash-completion/completions/bpfsh
 
@@ -91,6 +94,10 @@ test-dist: dist
 	@scripts/install-packages git man-db python3-ipykernel
 	go test -count=1 -timeout=20m -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" BPFSH_TEST_DIST=1 BPFSH=$(CURDIR)/dist/bpfsh-linux-$(shell go env GOHOSTARCH)' \
 		./tests -run TestInstall
+
+test-kernel-build: build
+	@scripts/install-peers $(PEERS)
+	scripts/test-kernel-build $(PEERS)/peers/pahole
 
 test-arm64:
 	scripts/test-arm64

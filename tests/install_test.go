@@ -72,6 +72,7 @@ func TestInstallFromPackage(t *testing.T) {
 				`man -l usr/share/man/man1/bpfsh.1.gz`:                              "--kernel VMLINUZ",
 				`. usr/share/bash-completion/completions/bpfsh; complete -p bpfsh`:  "-F __start_bpfsh",
 				`usr/bin/bpfsh __complete tool opens`:                               "opensnoop",
+				`usr/bin/bpfsh-pahole --version`:                                    "v1.",
 				`cat usr/share/{zsh,fish}/vendor*/*`:                                "#compdef bpfsh",
 				`cat usr/share/doc/bpfsh/copyright`:                                 "== go.starlark.net ==",
 				`cd usr/lib/python3/*/; /usr/bin/python3 -Bc 'help("bpfsh_magic")'`: "class Session",

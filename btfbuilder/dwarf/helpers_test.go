@@ -51,7 +51,12 @@ type converted struct {
 
 func convert(t testing.TB, path string, base *btfbuilder.Table) converted {
 	t.Helper()
-	result, err := dwarf.Convert(t.Context(), path, dwarf.Options{Base: base})
+	return convertWith(t, path, dwarf.Options{Base: base})
+}
+
+func convertWith(t testing.TB, path string, opts dwarf.Options) converted {
+	t.Helper()
+	result, err := dwarf.Convert(t.Context(), path, opts)
 	if err != nil {
 		t.Fatal(err)
 	}

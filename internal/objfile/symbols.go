@@ -3,6 +3,7 @@ package objfile
 import (
 	"bytes"
 	"debug/elf"
+	"slices"
 )
 
 // maxSymbolName keeps the work on overlapping names linear in the file's size.
@@ -54,6 +55,31 @@ func (f *File) SymbolTable() []elf.Symbol {
 	defer s.found.Close()
 	symbols, _ := s.found.File.Symbols()
 	return symbols
+}
+
+// OldVersions returns, by name, the addresses that only programs linked with an earlier version
+// of a library reach. GNU ld shows versions in the symbols' names too; other linkers do not.
+func (f *File) OldVersions() (old map[string][]uint64, err error) {
+	defer Guard("the dynamic symbols", &err)
+	if f.stripped != nil {
+		f = f.stripped
+	}
+	if f.SectionByType(elf.SHT_GNU_VERDEF) == nil {
+		return nil, nil
+	}
+	symbols, err := f.DynamicSymbols()
+	old = map[string][]uint64{}
+	for _, s := range symbols {
+		if s.HasVersion && s.VersionIndex.IsHidden() {
+			old[s.Name] = append(old[s.Name], s.Value)
+		}
+	}
+	for _, s := range symbols {
+		if addresses := old[s.Name]; addresses != nil && !s.VersionIndex.IsHidden() {
+			old[s.Name] = slices.DeleteFunc(addresses, func(a uint64) bool { return a == s.Value })
+		}
+	}
+	return old, err
 }
 
 // SymbolCount is about how many symbols there are, for sizing tables.

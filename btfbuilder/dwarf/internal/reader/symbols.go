@@ -2,6 +2,7 @@ package reader
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"slices"
 
@@ -14,9 +15,10 @@ import (
 type symbols struct {
 	functions []functionSymbol
 	// These give the first in functions, from 1.
-	byName    map[uint32]int32
-	byAddress map[uint64]int32
-	homeless  map[int32][]definition // those with no address, by the first symbol of their name
+	byName      map[uint32]int32
+	byAddress   map[uint64]int32
+	homeless    map[int32][]definition // those with no address, by the first symbol of their name
+	oldVersions map[string][]uint64
 	// On 64-bit PowerPC a symbol may name a descriptor, not the code.
 	descriptors bool
 
@@ -91,6 +93,7 @@ func (s *symbols) load(in *input, strings *flat.Strings, base *flat.Table, omitt
 		return nil
 	}
 	var ids []idSymbol
+	s.oldVersions, _ = in.file.OldVersions() // without them, those of one name are namesakes
 	err := in.file.Symbols(func(sym objfile.Symbol) {
 		switch {
 		case sym.Type == elf.STT_FUNC:
@@ -124,6 +127,8 @@ func (s *symbols) addFunction(sym objfile.Symbol, strings *flat.Strings, clones 
 	f := functionSymbol{address: sym.Address, claim: claimOfGlobal, local: sym.Binding == elf.STB_LOCAL, sized: sym.Size > 0}
 	if f.local {
 		f.claim = claimOfStatic
+	} else if slices.Contains(s.oldVersions[string(name)], sym.Address) {
+		f.claim = claimOfOldVersion
 	}
 	if at := bytes.IndexByte(name, '@'); at > 0 {
 		if f.claim = claimOfOldVersion; bytes.HasPrefix(name[at:], []byte("@@")) {
@@ -196,10 +201,34 @@ func (s *symbols) definitionOf(sym *functionSymbol, first int32) *object {
 	if sym.object != nil || sym.clone != 0 {
 		return sym.object
 	}
+	if fn := s.homelessFor(sym, first); fn != nil || sym.there.object != nil {
+		return cmp.Or(fn, sym.there.object)
+	}
+	if sym.local {
+		return nil
+	}
+	for index, n := s.byAddress[sym.address], 0; index != 0 && n < maxAliases; n++ {
+		alias := &s.functions[index-1]
+		if fn := s.homelessFor(alias, s.byName[alias.name]); fn != nil {
+			return fn
+		}
+		index = alias.neighbour
+	}
+	return nil
+}
+
+const maxAliases = 16
+
+func (s *symbols) homelessFor(sym *functionSymbol, first int32) *object {
+	var hidden *object // a linker makes the symbol of a hidden function local
 	for _, fn := range s.homeless[first] {
-		if fn.external != sym.local && (sym.there.object == nil || sym.there.job == fn.job) {
+		switch {
+		case sym.there.object != nil && sym.there.job != fn.job:
+		case fn.external != sym.local:
 			return fn.object
+		case fn.external && sym.first && sym.namesake == 0:
+			hidden = fn.object
 		}
 	}
-	return sym.there.object
+	return hidden
 }
