@@ -49,7 +49,7 @@ type kernelIDs struct {
 // setEntry has the name that the symbols give to its place.
 type setEntry struct{ name, id, flags uint32 }
 
-func (k *kernelIDs) read(f *objfile.File, ids []idSymbol, strings *flat.Strings, base *flat.Table, omitted *omissions) error {
+func (k *kernelIDs) readIDs(f *objfile.File, ids []idSymbol, strings *flat.Strings, base *flat.Table, omitted *omissions) error {
 	if len(ids) == 0 {
 		return nil
 	}

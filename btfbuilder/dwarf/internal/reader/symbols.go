@@ -116,7 +116,7 @@ func (s *symbols) load(in *input, strings *flat.Strings, base *flat.Table, omitt
 			s.functions[f.namesake-1].first = false
 		}
 	}
-	return s.kernelIDs.read(in.file, ids, strings, base, omitted)
+	return s.readIDs(in.file, ids, strings, base, omitted)
 }
 
 func (s *symbols) addFunction(sym objfile.Symbol, strings *flat.Strings, clones bool) {
