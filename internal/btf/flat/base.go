@@ -1,20 +1,18 @@
 package flat
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"unsafe"
 )
 
-// baseIndex finds types and strings in a table that split tables extend. A kernel's
-// build makes one for every module, so it takes one quick pass over each section,
-// and leaves all comparing to those who look something up. It never changes once made.
+// baseIndex finds types in a table that split tables extend. A kernel's build makes one for
+// every module, so it takes one quick pass, and leaves all comparing to those who look something
+// up. What is out of range, in a table from ParseBase, equals nothing. It never changes once made.
 type baseIndex struct {
 	*Table
 	// heads and next chain the types of equal typeHash, in order of ID.
 	heads, next []uint32
-	stringSlots []uint32
 }
 
 func (t *Table) index() *baseIndex {
@@ -24,7 +22,6 @@ func (t *Table) index() *baseIndex {
 	t.asBase.once.Do(func() {
 		t.asBase.index = &baseIndex{Table: t}
 		t.asBase.index.indexTypes()
-		t.asBase.index.indexStrings()
 	})
 	return t.asBase.index
 }
@@ -49,24 +46,43 @@ func (b *baseIndex) first(rec Record, strings []byte) uint32 {
 }
 
 func typeHash(rec Record, strings []byte) uint32 {
-	var h uint64
-	if rec[0] != 0 {
-		if h = uint64(textHash(cString(strings[rec[0]:]))); rec.Tag().Name != 0 {
-			return uint32(h) & hashMask
+	name, h := rec[0], uint64(rec[1])<<32|uint64(rec[2])
+	switch kind := rec.Kind(); {
+	case name != 0 && tagged>>kind&1 != 0:
+		h = 0
+	case len(rec) > 4:
+		// Of the items, the first and the last tell most types apart. Only an enum needs their names.
+		last := len(rec) - 1
+		if kind.Composite() {
+			h = h*odd + uint64(rec[last])
+			last--
+		} else if kind == Enum || kind == Enum64 {
+			name = rec[3]
+		} else if kind == Array {
+			h += uint64(rec[3])
 		}
+		h = h*odd + uint64(rec[4])<<32 + uint64(rec[last])
 	}
-	h = (h ^ uint64(rec[1])<<32 ^ uint64(rec[2])) * odd
-	at, step := 3, 1
-	if l := &layouts[rec.Kind()]; l.itemNamed {
-		// Parameters' names are too many to read, but an enum has little else.
-		if at, step = 4, int(l.item); len(rec) > 3 && rec.Kind() != Proto {
-			h ^= uint64(textHash(cString(strings[rec[3]:])))
-		}
+	if name != 0 {
+		h += uint64(textHash(textAt(strings, name)))
 	}
-	for ; at < len(rec); at += step {
-		h = (bits.RotateLeft64(h, 32) ^ uint64(rec[at])) * odd
+	return uint32(mix(h, odd)) & hashMask
+}
+
+// textAt gives nothing for an offset that is out of range.
+func textAt(strings []byte, offset uint32) []byte {
+	if int(offset) >= len(strings) {
+		return nil
 	}
-	return uint32(h>>32) & hashMask
+	return cString(strings[offset:])
+}
+
+// record gives void for an ID that is out of range.
+func (b *baseIndex) record(id uint32) Record {
+	if int(id-1) >= b.Len() {
+		return voidRecord
+	}
+	return b.types.At(id - 1)
 }
 
 // textHash looks at no more than three words of the text.
@@ -83,46 +99,12 @@ func textHash(text []byte) uint32 {
 	return uint32(mix(a^odd, b^0xd6e8feb86659fd93+uint64(len(text))) * odd >> 32)
 }
 
-// maxProbes bounds the search for a string. One that is missed is only stored twice.
-// The hash has no seed, so the same ones are missed every time.
-const maxProbes = 64
-
-func (b *baseIndex) indexStrings() {
-	slots := make([]uint32, 1<<bits.Len(uint(bytes.Count(b.strings, []byte{0})*3/2)))
-	mask := uint32(len(slots) - 1)
-	for at := 1; at < len(b.strings); {
-		text := cString(b.strings[at:])
-		for i, n := textHash(text), 0; n < maxProbes; i, n = i+1, n+1 {
-			if slots[i&mask] == 0 {
-				slots[i&mask] = uint32(at)
-				break
-			}
-		}
-		at += len(text) + 1
-	}
-	b.stringSlots = slots
-}
-
-// findString returns the offset of a text, or 0.
-func (b *baseIndex) findString(text []byte) uint32 {
-	if b == nil {
-		return 0
-	}
-	mask := uint32(len(b.stringSlots) - 1)
-	for i, n := textHash(text), 0; n < maxProbes && b.stringSlots[i&mask] != 0; i, n = i+1, n+1 {
-		if offset := b.stringSlots[i&mask]; startsWithString(b.strings[offset:], view(text)) {
-			return offset
-		}
-	}
-	return 0
-}
-
 func startsWithString(data []byte, text string) bool {
 	return len(data) > len(text) && data[len(text)] == 0 && view(data[:len(text)]) == text
 }
 
 func (b *baseIndex) sameName(strings []byte, mine, theirs uint32) bool {
-	return startsWithString(b.strings[theirs:], view(cString(strings[mine:])))
+	return int(theirs) < len(b.strings) && startsWithString(b.strings[theirs:], view(textAt(strings, mine)))
 }
 
 // sameTag reports whether both records declare or define one tag.
@@ -189,7 +171,7 @@ func (b *baseIndex) sameShape(types *Records, strings []byte, id, baseID uint32)
 		} else if seen != nil {
 			seen[pair] = true
 		}
-		mine, theirs := types.At(pair[0]-1), b.types.At(pair[1]-1)
+		mine, theirs := types.At(pair[0]-1), b.record(pair[1])
 		if steps > 0 && mine.Tag().Name != 0 {
 			if !b.sameTag(mine, strings, theirs) {
 				return false

@@ -5,21 +5,30 @@ import "fmt"
 // check finds the first type that no reader could make sense of. Rules that
 // only the kernel has, such as those on names, are left to the kernel.
 func (t *Table) check() (uint32, error) {
-	if id, err := t.checkRanges(); err != nil {
-		return id, err
-	}
 	first, end := t.firstID(), t.firstID()+uint32(t.Len())
+	stringEnd := t.firstString() + uint32(len(t.strings))
 	kinds := make([]Kind, t.Len())
 	for i := range kinds {
-		kinds[i] = t.types.At(uint32(i)).Kind()
+		rec := t.types.At(uint32(i))
+		kinds[i] = rec.Kind()
+		worst := rec[0]
+		for at, to, step := rec.ItemNames(); at < to; at += step {
+			worst = max(worst, rec[at])
+		}
+		if id := first + uint32(i); worst >= stringEnd {
+			return id, fmt.Errorf("type %d names the string at %#x, but the strings end at %#x%s", id, worst, stringEnd, t.baseHint())
+		}
 	}
 	for id := first; id < end; id++ {
 		rec := t.types.At(id - first)
 		for at, to, step := rec.Refs(); at < to; at += step {
 			var target Kind
-			if ref := rec[at]; ref >= first {
+			switch ref := rec[at]; {
+			case ref >= end:
+				return id, fmt.Errorf("%s refers to type %d, but the last is %d%s", t.describe(id), ref, end-1, t.baseHint())
+			case ref >= first:
 				target = kinds[ref-first]
-			} else {
+			default:
 				target = t.Record(ref).Kind()
 			}
 			if mayRefer[rec.Kind()]>>target&1 == 0 {
@@ -41,29 +50,6 @@ func (t *Table) check() (uint32, error) {
 	return 0, nil
 }
 
-// checkRanges finds the first type with a name or a reference that leads nowhere.
-func (t *Table) checkRanges() (uint32, error) {
-	first, end := t.firstID(), t.firstID()+uint32(t.Len())
-	stringEnd := t.firstString() + uint32(len(t.strings))
-	for id := first; id < end; id++ {
-		rec := t.types.At(id - first)
-		name, ref := rec[0], uint32(0)
-		for at, to, step := rec.ItemNames(); at < to; at += step {
-			name = max(name, rec[at])
-		}
-		for at, to, step := rec.Refs(); at < to; at += step {
-			ref = max(ref, rec[at])
-		}
-		if name >= stringEnd {
-			return id, fmt.Errorf("type %d names the string at %#x, but the strings end at %#x%s", id, name, stringEnd, t.baseHint())
-		}
-		if ref >= end {
-			return id, fmt.Errorf("%s refers to type %d, but the last is %d%s", t.describe(id), ref, end-1, t.baseHint())
-		}
-	}
-	return 0, nil
-}
-
 func (t *Table) baseHint() string {
 	if t.base == nil {
 		return ""
@@ -74,6 +60,7 @@ func (t *Table) baseHint() string {
 // Sets of kinds.
 const (
 	aliases     = 1<<Typedef | 1<<Volatile | 1<<Const | 1<<Restrict | 1<<TypeTag
+	tagged      = 1<<Struct | 1<<Union | 1<<Enum | 1<<Enum64 | 1<<Fwd
 	containers  = aliases | 1<<Array | 1<<Struct | 1<<Union
 	declarators = aliases | 1<<Array | 1<<Pointer | 1<<Proto
 	dataTypes   = containers | declarators | 1<<Void | 1<<Int | 1<<Float | 1<<Enum | 1<<Enum64 | 1<<Fwd

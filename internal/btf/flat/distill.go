@@ -17,8 +17,9 @@ func (t *Table) Distill() (*Table, error) {
 	}
 	var stubs, copies []uint32
 	newID := make([]uint32, int(t.firstID())+t.Len())
-	follow := func(rec Record) {
+	follow := func(rec Record) (last uint32) {
 		for at, to, step := rec.Refs(); at < to; at += step {
+			last = max(last, rec[at])
 			if id := rec[at]; id != 0 && id < t.firstID() && newID[id] == 0 {
 				if newID[id] = id; t.base.index().foundByName(id) {
 					stubs = append(stubs, id)
@@ -27,12 +28,15 @@ func (t *Table) Distill() (*Table, error) {
 				}
 			}
 		}
+		return last
 	}
 	for _, rec := range t.All() {
 		follow(rec)
 	}
 	for i := 0; i < len(copies); i++ {
-		follow(t.Record(copies[i]))
+		if last := follow(t.Record(copies[i])); last >= t.firstID() {
+			return nil, fmt.Errorf("the base is damaged: %s refers to type %d", t.describe(copies[i]), last)
+		}
 	}
 
 	var names Strings
@@ -95,6 +99,6 @@ func (t *Table) copyOver(base *Table, ids []uint32) *Table {
 	for _, id := range ids {
 		out.types.Add(t.Record(id)...).Rename(func(offset uint32) uint32 { return names.AddBytes(t.stringAt(offset)) })
 	}
-	out.strings = names.compacted(&out.types, base.index())
+	out.strings = names.compacted(&out.types, base, nil)
 	return out
 }

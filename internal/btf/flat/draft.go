@@ -2,6 +2,7 @@ package flat
 
 import (
 	"errors"
+	"iter"
 	"slices"
 )
 
@@ -67,14 +68,16 @@ func (d *Draft) CutLoops() (names []uint32) {
 // and less unused strings. The draft must be Reset before further use.
 func (d *Draft) Finish(bigEndian bool) (*Table, error) {
 	base := d.base.index()
+	var inBase iter.Seq2[uint32, uint32]
 	if base != nil {
 		if !d.shaped {
 			d.deduper.compute(&d.Types)
 		}
 		d.splitter.run(&d.Types, d.Strings.data, base, &d.deduper.shapes, &d.spare)
 		d.Types, d.spare = d.spare, d.Types
+		inBase = d.splitter.sharedNames(&d.spare)
 	}
-	t := &Table{base: d.base, strings: d.Strings.compacted(&d.Types, base), bigEndian: bigEndian}
+	t := &Table{base: d.base, strings: d.Strings.compacted(&d.Types, d.base, inBase), bigEndian: bigEndian}
 	if base == nil {
 		t.types, d.Types = d.Types, Records{}
 	} else { // what is left is small, and the draft's memory serves the next module

@@ -47,7 +47,7 @@ func Parse(raw []byte, base *Table) (*Table, error) {
 }
 
 // ParseBase is Parse for a table that is only to be the base of a Draft, and takes a
-// fraction of the time. It keeps raw, and checks no more than that nothing is out of range.
+// fraction of the time. It keeps raw, and checks only where its records start and end.
 func ParseBase(raw []byte) (*Table, error) {
 	t := new(Table)
 	types, strings, err := t.parseHeader(raw)
@@ -59,9 +59,6 @@ func ParseBase(raw []byte) (*Table, error) {
 	}
 	if err := t.parseTypes(types, true); err != nil {
 		return nil, err
-	}
-	if id, err := t.checkRanges(); err != nil {
-		return nil, t.damagedType(id, err)
 	}
 	return t, nil
 }
@@ -130,24 +127,27 @@ func (t *Table) checkStringLengths() error {
 
 func (t *Table) parseTypes(section []byte, mayKeep bool) error {
 	words := wordsOf(section, t.bigEndian, mayKeep)
-	t.types.Reset(len(words)/5, 0)
-	for at := 0; 4*at < len(section); {
-		id := t.firstID() + uint32(t.Len())
-		if at+3 > len(words) {
-			return damaged("type section", 4*at, "type %d is truncated", id)
+	ends := append(make([]uint32, 0, len(words)/5+1), 0)
+	at := 0
+	for at+3 <= len(words) {
+		info := words[at+1]
+		l := &layouts[info>>24&31]
+		next := at + l.words(int(info&MaxItems))
+		if l.fixed == 0 || info&0x60ff0000 != 0 || next > len(words) {
+			break
 		}
-		rec := Record(words[at:])
-		l := &layouts[rec.Kind()]
-		if l.fixed == 0 || rec[1]&0x60ff0000 != 0 {
-			return damaged("type section", 4*at, "type %d has an unknown kind (info word %#08x)", id, rec[1])
-		}
-		size := l.words(rec.Items())
-		if size > len(rec) {
-			return damaged("type section", 4*at, "type %d (%s) is truncated", id, rec.Kind())
-		}
-		at += size
-		t.types.Words = words[:at]
-		t.types.End()
+		at, ends = next, append(ends, uint32(next))
 	}
-	return nil
+	t.types = Records{words[:at], ends}
+	if 4*at == len(section) {
+		return nil
+	}
+	switch id, rec := t.LastID()+1, Record(words[at:]); {
+	case len(rec) < 3:
+		return damaged("type section", 4*at, "type %d is truncated", id)
+	case layouts[rec.Kind()].fixed == 0 || rec[1]&0x60ff0000 != 0:
+		return damaged("type section", 4*at, "type %d has an unknown kind (info word %#08x)", id, rec[1])
+	default:
+		return damaged("type section", 4*at, "type %d (%s) is truncated", id, rec.Kind())
+	}
 }

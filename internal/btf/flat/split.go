@@ -1,5 +1,7 @@
 package flat
 
+import "iter"
+
 // splitter takes out of a deduplicated list of types those that a base has.
 //
 // A definition equals the base's if they agree all the way down, where a
@@ -75,7 +77,7 @@ func (s *splitter) matchDefinitions() {
 	candidates := len(s.pairs)
 	var wrong []uint32
 	for i := 1; i < len(s.pairs); i++ {
-		mine, theirs := s.types.At(s.pairs[i].id-1), s.base.Record(s.pairs[i].baseID)
+		mine, theirs := s.types.At(s.pairs[i].id-1), s.base.record(s.pairs[i].baseID)
 		switch declares := mine.Declaration() || theirs.Declaration(); {
 		case declares && s.base.sameTag(mine, s.names, theirs):
 		case declares || !s.base.alike(mine, s.names, theirs):
@@ -191,6 +193,27 @@ candidates:
 		}
 		s.twin[id] = b
 		return
+	}
+}
+
+// sharedNames yields the names of the types that have twins, each with its offset in the base.
+// They are most of what the other types can share with it, and cost no search of its strings.
+func (s *splitter) sharedNames(types *Records) iter.Seq2[uint32, uint32] {
+	return func(yield func(mine, theirs uint32) bool) {
+		for i := range uint32(types.Len()) {
+			mine, theirs := types.At(i), s.base.record(s.twin[i+1])
+			if theirs.Kind() == Void {
+				continue
+			}
+			if !yield(mine[0], theirs[0]) {
+				return
+			}
+			for at, to, step := mine.ItemNames(); at < to && mine[1] == theirs[1]; at += step {
+				if !yield(mine[at], theirs[at]) {
+					return
+				}
+			}
+		}
 	}
 }
 

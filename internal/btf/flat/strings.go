@@ -3,6 +3,7 @@ package flat
 import (
 	"bytes"
 	"hash/maphash"
+	"iter"
 	"math/bits"
 	"unsafe"
 )
@@ -148,8 +149,8 @@ func (n *Namer) Flush() {
 }
 
 // compacted returns the strings that the types use, in order of first use, and
-// renames the types to match. With a base, they follow its strings, and do not repeat them.
-func (s *Strings) compacted(types *Records, base *baseIndex) []byte {
+// renames the types to match. With a base they follow its strings, less those whose offsets there inBase yields.
+func (s *Strings) compacted(types *Records, base *Table, inBase iter.Seq2[uint32, uint32]) []byte {
 	used := make([]uint64, len(s.data)/64+1) // a bit where each used string starts
 	mark := func(offset uint32) uint32 {
 		used[offset>>6] |= 1 << (offset & 63)
@@ -162,28 +163,31 @@ func (s *Strings) compacted(types *Records, base *baseIndex) []byte {
 	for i, word := range used {
 		ranks[i], count = uint32(count), count+bits.OnesCount64(word)
 	}
-	out, moved := make([]byte, 0, len(s.data)), make([]uint32, count)
+	moved := make([]uint32, count)
+	newOffset := func(at uint32) *uint32 { return &moved[int(ranks[at>>6])+bits.OnesCount64(used[at>>6]&(1<<(at&63)-1))] }
+	if inBase != nil {
+		for at, theirs := range inBase {
+			if used[at>>6]>>(at&63)&1 != 0 {
+				*newOffset(at) = theirs
+			}
+		}
+	}
+	var out []byte
 	var first uint32
 	if base == nil {
-		out = append(out, 0)
+		out = make([]byte, 1, len(s.data))
 	} else {
 		first = uint32(len(base.strings))
 	}
 	move := func(at uint32) uint32 {
-		to := &moved[int(ranks[at>>6])+bits.OnesCount64(used[at>>6]&(1<<(at&63)-1))]
+		to := newOffset(at)
 		if *to == 0 {
-			text := s.At(at)
-			if *to = base.findString(text); *to == 0 {
-				*to, out = first+uint32(len(out)), append(append(out, text...), 0)
-			}
+			*to, out = first+uint32(len(out)), append(append(out, s.At(at)...), 0)
 		}
 		return *to
 	}
 	for i := range uint32(types.Len()) {
 		types.At(i).Rename(move)
-	}
-	if base != nil {
-		return bytes.Clone(out) // few of the strings are left
 	}
 	return out
 }

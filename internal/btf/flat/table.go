@@ -99,7 +99,7 @@ func (t *Table) stringAt(offset uint32) []byte {
 	if offset < t.firstString() {
 		return t.base.stringAt(offset)
 	}
-	return cString(t.strings[offset-t.firstString():])
+	return textAt(t.strings, offset-t.firstString())
 }
 
 // describe names a type for an error message.
