@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,6 @@ func layoutSource() string {
 			size := r.IntN(4)
 			fmt.Fprintf(&source, " %s %s m%d", []string{"signed", "unsigned"}[r.IntN(2)], []string{"char", "short", "int", "long long"}[size], m)
 			if r.IntN(3) > 0 {
-				// clang describes a field as wide as its type as no bitfield, even where it is not aligned.
 				fmt.Fprintf(&source, ": %d", 1+r.IntN(8<<size-1))
 			}
 			source.WriteString([]string{";", ";", ";", "; int :0;", "; char :3;"}[r.IntN(5)])
@@ -70,7 +70,7 @@ func checkLayout(t *testing.T, path string) {
 		t.Errorf("big-endian output: %v", got)
 	}
 	symbols, _ := object.Symbols()
-	checked := 0
+	checked, lost := 0, 0
 	for _, symbol := range symbols {
 		var s, m int
 		if n, _ := fmt.Sscanf(symbol.Name, "s%d_m%d", &s, &m); n != 2 {
@@ -97,6 +97,14 @@ func checkLayout(t *testing.T, path string) {
 				}
 			}
 		}
+		checked++
+		if m = slices.IndexFunc(members, func(member btf.Member) bool { return member.Name == fmt.Sprint("m", m) }); m < 0 {
+			lost++
+			if !strings.Contains(layoutSource(), fmt.Sprintf("struct __attribute__((packed)) s%d {", s)) {
+				t.Errorf("%s is left out of what is not packed", symbol.Name)
+			}
+			continue
+		}
 		bits := int(members[m].BitfieldSize)
 		if bits == 0 {
 			bits = 8 * int(members[m].Type.(*btf.Int).Size)
@@ -104,7 +112,10 @@ func checkLayout(t *testing.T, path string) {
 		if int(members[m].Offset) != first || bits != count || uint64(size) != symbol.Size {
 			t.Errorf("%s: got %d bits at %d in %d bytes, want %d at %d in %d", symbol.Name, bits, members[m].Offset, size, count, first, symbol.Size)
 		}
-		checked++
+	}
+	expect(t, "members counted as left out", c.omitted("at which bit"), lost)
+	if lost > checked/10 {
+		t.Errorf("%d members of %d are left out", lost, checked)
 	}
 	if want := strings.Count(layoutSource(), "= -1"); checked != want {
 		t.Errorf("checked %d members of %d", checked, want)
@@ -161,6 +172,44 @@ struct __attribute__((packed)) s { unsigned a: 3, b: 32, c: 32, d: 5, e: 32; uns
 			want = append(want[:1], want[3:]...)
 		}
 		expect(t, compiler, got, want)
+	}
+}
+
+func TestMisdescribedMembersAreLeftOut(t *testing.T) {
+	source := writeSource(t, "gaps.c", `
+#define PACKED struct __attribute__((packed))
+struct three { char a[3]; };
+PACKED after_padding { int: 3; int x: 32; char c; } a;
+PACKED at_the_end { char c[1]; int: 3; int x: 32, y: 32; } b;
+PACKED before_a_field { int: 3; int x: 32 __attribute__((btf_decl_tag("x"))), z: 5 __attribute__((btf_decl_tag("z"))); } c;
+struct atomics { char before; _Atomic struct three x[2]; char after; } d;
+PACKED tight { char c; int x; short y; } e;
+PACKED aligned { char c; int x; long y __attribute__((aligned(8))); } f;
+struct padded { int x; int: 32; int y; struct three z[2]; long w; } g;
+#pragma pack(2)
+struct by_two { char c; int x; char d; } h;`)
+	want := map[string]string{
+		"after_padding": "x@3 c@40", "at_the_end": "c@0 x@11 y@43", "before_a_field": "x@3 z@35", "atomics": "before@0 x@32 after@96",
+		"tight": "c@0 x@8 y@40", "aligned": "c@0 x@8 y@64", "padded": "x@0 y@64 z@96 w@192", "by_two": "c@0 x@16 d@48",
+	}
+	for _, version := range []string{"4", "5"} {
+		c, lost := convert(t, shell(t, "clang -target x86_64-linux-gnu -gdwarf-"+version+" -c -o out "+source), nil), 0
+		for name, places := range want {
+			members := only[*btf.Struct](c, name).Members
+			for _, m := range members {
+				if place := fmt.Sprint(m.Name, "@", m.Offset); !slices.Contains(strings.Fields(places), place) || name == "atomics" && m.Name == "x" {
+					t.Errorf("DWARF %s: %s has %s", version, name, place)
+				}
+			}
+			missing := len(strings.Fields(places)) - len(members)
+			if lost += missing; missing > 0 && slices.Contains([]string{"tight", "aligned", "padded", "by_two"}, name) {
+				t.Errorf("DWARF %s: %s has only %v", version, name, members)
+			}
+		}
+		expect(t, "counted", c.omitted("at which bit")+c.omitted("atomic elements"), lost)
+		members := only[*btf.Struct](c, "before_a_field").Members
+		expect(t, "the last member's tags", members[len(members)-1].Tags, []string{"z"})
+		c.verify()
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -38,7 +37,7 @@ What BTF cannot express is counted on standard error.`,
 				return usageErrorf("--jobs %d is negative", job.jobs)
 			}
 			if len(args) == 1 {
-				collectForOneFile()
+				tuneForFile(args[0])
 			}
 			job.inputs, job.stderr = args, cmd.ErrOrStderr()
 			return job.run(cmd.Context())
@@ -49,14 +48,6 @@ What BTF cannot express is counted on standard error.`,
 	cmd.Flags().StringVar(&job.base, "base", "", "write split BTF that extends the types of this `BTF` or ELF file")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 	return cmd
-}
-
-// collectForOneFile suits the garbage collector to converting one file. Its tables hold
-// no pointers, so collecting often is cheap, and lowers the peak.
-func collectForOneFile() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-	}
 }
 
 func newBTFMergeCommand() *cobra.Command {

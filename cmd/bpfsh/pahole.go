@@ -65,7 +65,9 @@ func (j *paholeJob) run(ctx context.Context, path string, stderr io.Writer) (err
 	} else if err := checkNotBase(path, j.base); err != nil {
 		return err
 	}
-	collectForOneFile()
+	if small := tuneForFile(path); small {
+		opts.Jobs = 1 // a build has other modules for the other CPUs
+	}
 	if j.base != "" {
 		if opts.Base, err = readBase(j.base); err != nil {
 			return fmt.Errorf("--btf_base %s: %w", j.base, err)

@@ -142,6 +142,7 @@ type step struct {
 type abbrev struct {
 	action   action
 	children bool
+	aligned  bool // it has DW_AT_alignment
 	fixed    bool // it has size bytes, after any leading name
 	// A plain entry is fixed, and has only a name, a type and a constant
 	// value that matter. Most entries are, and are read without steps.
@@ -238,6 +239,7 @@ func (t *abbrevTable) compileAttributes(a *abbrev, c *objfile.Cursor, forms *for
 		if code == formImplicitConst {
 			s.constant = c.SLEB()
 		}
+		a.aligned = a.aligned || attr == uint64(dwarf.AttrAlignment)
 		far := s.class.far() || s.read == readIndirect
 		t.linked = t.linked || far
 		if s.slot == slotIgnored && s.read <= readFixed && !far {

@@ -24,6 +24,7 @@ type unit struct {
 	assembly   bool // its functions have no real prototypes
 	skipped    bool // for its language
 	byGCC      bool
+	clang      int  // its major version, if that is the compiler
 	hasTypes   bool // which it does not if it was built with -g1
 	partial    bool // dwz made it of what several units had in common
 	bases      objfile.Bases
@@ -280,7 +281,10 @@ func (w *worker) readRoot(u *unit, pos int) {
 		}
 		u.bases.LowPC = w.address(&e, slotLowPC)
 	}
-	u.byGCC = bytes.HasPrefix(w.text(w.name(&e, slotProducer)), []byte("GNU "))
+	producer := w.text(w.name(&e, slotProducer))
+	if u.byGCC = bytes.HasPrefix(producer, []byte("GNU ")); !u.byGCC {
+		u.clang = clangVersion(producer)
+	}
 }
 
 // neighbours lists the other units that u refers to.

@@ -113,14 +113,18 @@ func (w *worker) define(index int, tag flat.Tag, local bool) {
 	n.label, w.words[n.start] = hole, hole
 }
 
-// internNodes turns all the job's nodes into shapes.
-func (w *worker) internNodes() {
+// rankNodes lets references be followed, once all the job's nodes are made.
+func (w *worker) rankNodes() {
 	w.ranks = w.ranks[:0]
 	total := 0
 	for _, word := range w.isNode {
 		w.ranks, total = append(w.ranks, uint32(total)), total+bits.OnesCount64(word)
 	}
 	w.firstExtra, w.nodes = len(w.nodes), append(w.nodes, w.extras...)
+}
+
+// internNodes turns all the job's nodes into shapes.
+func (w *worker) internNodes() {
 	for i := range w.nodes {
 		if n := &w.nodes[i]; n.start != n.end && w.words[n.start+2] != flat.Info(flat.Void, 0) {
 			w.intern(n, 0)
@@ -128,15 +132,15 @@ func (w *worker) internNodes() {
 	}
 }
 
-func (w *worker) nodeAt(ref uint32) *node {
+func (w *worker) nodeIndex(ref uint32) int {
 	if ref&extraRef != 0 {
-		return &w.nodes[w.firstExtra+int(ref&^extraRef)]
+		return w.firstExtra + int(ref&^extraRef)
 	}
 	word, bit := w.isNode[ref>>6], uint64(1)<<(ref&63)
 	if word&bit == 0 {
 		w.notAType(ref)
 	}
-	return &w.nodes[int(w.ranks[ref>>6])+bits.OnesCount64(word&(bit-1))]
+	return int(w.ranks[ref>>6]) + bits.OnesCount64(word&(bit-1))
 }
 
 func (w *worker) notAType(pos uint32) {
@@ -146,7 +150,7 @@ func (w *worker) notAType(pos uint32) {
 // labelOf returns what stands for a reference in a shape. That is 0 for void.
 func (w *worker) labelOf(ref uint32, depth int) uint32 {
 	for hops := 0; ref != 0; hops++ {
-		n := w.nodeAt(ref)
+		n := &w.nodes[w.nodeIndex(ref)]
 		if n.label != 0 && n.label != busy {
 			return n.label
 		}

@@ -33,6 +33,7 @@ const (
 	hugeTypes
 	unplacedMembers
 	misplacedBitfields
+	paddedAtomics
 	incompleteMembers
 	enumerators
 	recursiveTypes
@@ -65,7 +66,8 @@ var descriptions = [reasons]string{
 	reversedTypes:        "numbers of the other byte order made byte arrays",
 	hugeTypes:            "types of variable or excessive size, left incomplete",
 	unplacedMembers:      "members left out, as BTF cannot hold their place",
-	misplacedBitfields:   "bitfields left out, as the DWARF does not say at which bit they start",
+	misplacedBitfields:   "members left out, as the DWARF does not say at which bit they start",
+	paddedAtomics:        "arrays left out of structs, as the DWARF does not give the size of their atomic elements",
 	incompleteMembers:    "members left out, as their type is only declared",
 	enumerators:          "enumerators left out, as BTF cannot hold them",
 	recursiveTypes:       "types defined by themselves, cut with a void pointer",
@@ -125,8 +127,10 @@ func (o *omissions) list() (list []Omission) {
 func (w *worker) omit(why reason, name uint32) { w.omitted.add(why, w.text(name)) }
 
 // omitItem records a member or enumerator of the type being walked.
-func (w *worker) omitItem(why reason, name uint32) {
-	w.joined = append(append(w.joined[:0], w.text(w.pending[w.top.start])...), '.')
+func (w *worker) omitItem(why reason, name uint32) { w.omitItemOf(why, w.pending[w.top.start], name) }
+
+func (w *worker) omitItemOf(why reason, owner, name uint32) {
+	w.joined = append(append(w.joined[:0], w.text(owner)...), '.')
 	w.joined = append(w.joined, w.text(name)...)
 	w.omitted.add(why, w.joined)
 }

@@ -44,6 +44,7 @@ func (w *worker) otherType(e *entry) {
 		if e.flag(slotVector) && e.present(slotSize) {
 			w.paddedVector(e)
 		} else if !e.unit.byGCC && w.isPaddedAtomic(target) {
+			w.paddedArrays = append(w.paddedArrays, uint32(e.pos))
 			w.opaque(e)
 		} else {
 			w.open(e, actSkip, 0, flat.Info(flat.Array, 0), 0, target, w.indexType(), 0)

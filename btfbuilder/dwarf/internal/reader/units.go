@@ -86,7 +86,7 @@ func newInput(d *objfile.DWARF, only *objfile.Unit, features Features) (in *inpu
 		in.variables.start, in.variables.size, _ = d.File.Extent(perCPUSection)
 	}
 	in.budget.Store(1<<24 + 100*int64(in.size+uint64(abbrevSize+len(in.str))))
-	in.repeatsNames = d.File.Type == elf.ET_REL && len(units) > 2 || len(strings) > 2
+	in.repeatsNames = d.File.Type == elf.ET_REL && len(units) > 4 || len(strings) > 2
 	return in, nil
 }
 

@@ -246,7 +246,9 @@ func (w *worker) close(u *unit) {
 		rec := flat.Record(w.pending[f.start:])
 		switch f.kind {
 		case flat.Struct, flat.Union:
-			rec = w.finishComposite(u, f, rec)
+			if rec = w.finishComposite(u, f, rec); !u.byGCC {
+				w.composites = append(w.composites, composite{f.pos, f.node})
+			}
 		case flat.Array:
 			rec = w.finishArray(rec)
 		case flat.Enum:

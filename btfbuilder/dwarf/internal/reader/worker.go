@@ -73,7 +73,9 @@ type worker struct {
 	namesakes          map[flat.Tag]uint32
 	scopedDeclarations map[uint32]uint32 // names by position
 	functionEntries    []uint32
-	index              uint32 // the index type of arrays, once made
+	composites         []composite // unless GCC made them
+	paddedArrays       []uint32    // positions, in order
+	index              uint32      // the index type of arrays, once made
 	passings           [127]struct {
 		kind    uint32
 		passing passing
@@ -91,6 +93,8 @@ type worker struct {
 	// Scratch space.
 	entry, child entry
 	parameters   []parameter
+	extents      []extent // by node
+	placed       []placedMember
 	joined       []byte
 	unpacked     [4]byte
 }
@@ -148,6 +152,8 @@ func (w *worker) read(j *job) (err error) {
 	for _, pos := range w.functionEntries {
 		w.function(pos)
 	}
+	w.rankNodes()
+	w.dropMisdescribed()
 	w.internNodes()
 	for _, objects := range [][]object{j.functions, j.variables} {
 		for i := range objects {
@@ -163,6 +169,7 @@ func (w *worker) begin(j *job) {
 	w.nodes, w.extras, w.words = w.nodes[:0], w.extras[:0], w.words[:0]
 	w.pending, w.bitfields, w.tags = w.pending[:0], w.bitfields[:0], w.tags[:0]
 	w.functionEntries, w.index, w.memberEnd = w.functionEntries[:0], 0, 0
+	w.composites, w.paddedArrays = w.composites[:0], w.paddedArrays[:0]
 	words := len(w.units[len(w.units)-1].Data)/64 + 1
 	w.isNode = slices.Grow(w.isNode[:0], words)[:words]
 	clear(w.isNode)
