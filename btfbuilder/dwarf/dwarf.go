@@ -54,6 +54,8 @@ type Result struct {
 	Table *btfbuilder.Table
 	// Omissions lists what BTF could not express as the DWARF has it.
 	Omissions []Omission
+	// PointerSize is the target's, in bytes, which BTF does not record.
+	PointerSize int
 }
 
 // Omission counts what was left out or changed for one reason.
@@ -70,7 +72,7 @@ func (o Omission) String() string {
 	return fmt.Sprintf("%s: %d, such as %.80q", o.What, o.Count, o.Example)
 }
 
-// Convert reads the DWARF of an ELF file, with what is kept in debug files, in a file
+// Convert reads the DWARF of an ELF file or a static archive, with what is kept in debug files, in a file
 // that dwz shares and in split DWARF. If DEBUGINFOD_URLS is set, it may download those.
 // An error for damaged input gives the section and the offset in it.
 func Convert(ctx context.Context, path string, opts Options) (result *Result, err error) {
@@ -131,6 +133,9 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 }
 
 func convert(ctx context.Context, opener *objfile.Opener, converter *reader.Converter, path string) (*Result, error) {
+	if objfile.IsArchive(path) {
+		return convertArchive(ctx, opener, converter, path)
+	}
 	debug, err := opener.OpenDWARF(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -150,7 +155,7 @@ func convertOpen(ctx context.Context, converter *reader.Converter, debug *objfil
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", debug.File.Path, err)
 	}
-	result := &Result{Table: (*btfbuilder.Table)(table)}
+	result := &Result{Table: (*btfbuilder.Table)(table), PointerSize: debug.File.PointerSize()}
 	for _, o := range omissions {
 		result.Omissions = append(result.Omissions, Omission(o))
 	}

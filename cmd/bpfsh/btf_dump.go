@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"strconv"
 
 	"github.com/cilium/ebpf/btf"
 	"github.com/spf13/cobra"
@@ -16,12 +15,12 @@ func newBTFDumpCommand() *cobra.Command {
 	var format, base string
 	cmd := &cobra.Command{
 		Use:   "dump [flags] FILE [TYPE...]",
-		Short: "Print the types in a BTF or ELF file",
-		Long: `Print the types in a file of raw BTF, or in the .BTF section of an ELF file.
+		Short: "Print the types in a BTF or ELF file, or an archive",
+		Long: `Print the types in a file of raw BTF, an ELF file with BTF or DWARF, or a static archive.
 
 A TYPE is a name, with its keyword or without, or an ID. As C, each comes after
 whatever it needs. With no TYPE, the C is a header of every struct, union, enum
-and typedef. The raw and json formats are those of bpftool.`,
+and typedef, with a kernel's kfuncs. The raw and json formats are those of bpftool.`,
 		Example: `  bpfsh btf dump /sys/kernel/btf/vmlinux > vmlinux.h
   bpfsh btf dump /sys/kernel/btf/vmlinux "struct list_head" vfs_read
   bpfsh btf dump --format raw --base vmlinux.btf module.btf`,
@@ -30,7 +29,7 @@ and typedef. The raw and json formats are those of bpftool.`,
 			if format != "c" && format != "raw" && format != "json" {
 				return usageErrorf("--format must be c, raw or json, not %q", format)
 			}
-			return dumpBTF(cmd.OutOrStdout(), format, base, args[0], args[1:])
+			return dumpBTF(cmd, format, base, args[0], args[1:])
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "c", "print as `FORMAT`: c, raw or json")
@@ -38,42 +37,19 @@ and typedef. The raw and json formats are those of bpftool.`,
 	return cmd
 }
 
-func dumpBTF(out io.Writer, format, basePath, path string, names []string) (err error) {
-	var base *ktypes.Spec
-	if basePath != "" {
-		if base, err = ktypes.Open(basePath, nil); err != nil {
-			return err
-		}
-	}
-	spec, err := ktypes.Open(path, base)
+func dumpBTF(cmd *cobra.Command, format, basePath, path string, names []string) error {
+	spec, err := openTypes(cmd, path, basePath)
 	if err != nil {
 		return err
 	}
-	var types []btf.Type
-	for _, name := range names {
-		found, err := typesToDump(spec, name)
-		if err != nil {
-			return err
-		}
-		types = append(types, found...)
+	types, err := typesNamed(spec, names)
+	if err != nil {
+		return err
 	}
 	if format == "c" {
-		return dumpC(out, spec, types)
+		return dumpC(cmd.OutOrStdout(), spec, types)
 	}
-	return dumpRecords(out, format, spec, types)
-}
-
-// typesToDump returns every type of a name, so that none is ambiguous.
-func typesToDump(spec *ktypes.Spec, name string) ([]btf.Type, error) {
-	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-		t, err := spec.ByID(btf.TypeID(id))
-		return []btf.Type{t}, err
-	}
-	if types, err := spec.Named(name); err != nil || len(types) > 0 {
-		return types, err
-	}
-	t, err := spec.Lookup(name)
-	return []btf.Type{t}, err
+	return dumpRecords(cmd.OutOrStdout(), format, spec, types)
 }
 
 func dumpC(out io.Writer, spec *ktypes.Spec, types []btf.Type) (err error) {

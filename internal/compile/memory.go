@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
@@ -89,7 +90,9 @@ func scalarTypeOf(typ btf.Type) (result scalarType, size int, ok bool) {
 	case *btf.Enum:
 		result, size = scalarType{signed: typ.Signed}, int(typ.Size)
 	case *btf.Pointer:
-		result, size = pointerTo(typ.Target), 8
+		if result, size = pointerTo(typ.Target), 8; foreign.TargetOf(typ).Narrow {
+			return result, 4, true
+		}
 	}
 	result.bits = 8 * size
 	return result, size, size == 1 || size == 2 || size == 4 || size == 8
@@ -141,7 +144,6 @@ func (m *memory) load(o *object, snapshot bool) value {
 }
 
 func (m *memory) loadScalar(o *object, typ scalarType, size int) *scalar {
-	m.check(foreign.CheckValues(o.typ))
 	if o.bits > 0 {
 		typ.bits, size = o.bits, (o.bitOffset+o.bits+7)/8
 		if size > 8 {
@@ -149,6 +151,10 @@ func (m *memory) loadScalar(o *object, typ scalarType, size int) *scalar {
 		}
 	}
 	word := &loadOp{From: o.place, Size: size, Bitfield: o.bits > 0}
+	if foreign.TargetOf(o.typ).BigEndian { // whose bitfields count from the top bit
+		swapped := &byteswapOp{X: m.compute(unsigned64, word), Size: size}
+		return m.ints.narrow(typ, 8*size-o.bitOffset-cmp.Or(o.bits, 8*size), swapped)
+	}
 	if o.bits == 0 && !typ.signed && !typ.boolean {
 		return m.compute(typ, word)
 	}

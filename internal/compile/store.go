@@ -10,6 +10,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
@@ -81,6 +82,7 @@ func describeStored(typ btf.Type) string {
 
 // store writes to local memory. It leaves padding and omitted members alone.
 func (e encoder) store(dst *object, v value) {
+	e.check(foreign.CheckNative(dst.typ))
 	if typ, size, ok := scalarTypeOf(dst.typ); ok {
 		e.storeScalar(dst, typ, size, v)
 		return
@@ -211,6 +213,7 @@ func (op *copyBlobOp) generate(g *generator) {
 }
 
 func (e encoder) storeObject(dst, src *object) {
+	e.check(foreign.CheckNative(src.typ))
 	from, to := btf.UnderlyingType(src.typ), btf.UnderlyingType(dst.typ)
 	if reflect.TypeOf(from) != reflect.TypeOf(to) || from.TypeName() != to.TypeName() {
 		e.mismatch(dst, src)

@@ -156,6 +156,14 @@ func (f *File) LibraryFolders() (folders []string) {
 // BigEndian reports the file's byte order.
 func (f *File) BigEndian() bool { return f.Data == elf.ELFDATA2MSB }
 
+// PointerSize is the file's, in bytes.
+func (f *File) PointerSize() int {
+	if f.Class == elf.ELFCLASS32 {
+		return 4
+	}
+	return 8
+}
+
 // Extent returns the address and size of the named section.
 func (f *File) Extent(name string) (address, size uint64, ok bool) {
 	for i, s := range f.Sections {

@@ -33,9 +33,18 @@ func KeyCodecSince(state *script.State, t btf.Type, since images.Time) (*codec.C
 }
 
 func codecFrom(state *script.State, t btf.Type, source stacks.Source) (*codec.Codec, error) {
-	if err := foreign.CheckValues(t); err != nil {
+	if err := foreign.CheckNative(t); err != nil {
 		return nil, err
 	}
+	return anyTargetCodec(state, t, source)
+}
+
+// BytesCodec is Codec for bytes that the kernel does not hold, which may be another machine's.
+func BytesCodec(state *script.State, t btf.Type) (*codec.Codec, error) {
+	return anyTargetCodec(state, t, stacks.Source{Since: images.Now()})
+}
+
+func anyTargetCodec(state *script.State, t btf.Type, source stacks.Source) (*codec.Codec, error) {
 	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
 	return codec.For(t, append(stacks.Codecs(state, source), sizedBytes)...)
 }

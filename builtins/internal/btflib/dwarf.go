@@ -14,7 +14,7 @@ import (
 func declareDWARF() {
 	btfModule.Func(api.Doc{
 		Signature: "from_dwarf(path, jobs=None, base=None)",
-		Text: "The spec of the DWARF in an ELF file or in its separate debug file, converted by so many workers (one for each CPU by default). " +
+		Text: "The spec of the DWARF in an ELF file, its separate debug file or a static archive, converted by so many workers (one for each CPU by default). " +
 			"With a base it is split BTF, and holds only what the base lacks. What BTF cannot express is counted in a warning.",
 		Example: `spec, error = catch(lambda: btf.from_dwarf("/usr/lib/debug/boot/vmlinux-" + kernel.release))
 print(error.message if error else spec["struct task_struct"].size)`,
@@ -63,6 +63,6 @@ print(len(btf.merge([btf.spec([point]), btf.spec([line])])))`,
 		if err != nil {
 			return nil, err
 		}
-		return SpecResult(ktypes.FromTable("the merged spec", merged, nil))
+		return readSpecResult(ktypes.FromTable("the merged spec", merged, nil))
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/oslib"
 	"github.com/bpfsh/bpfsh/internal/btf/btfdump"
 	"github.com/bpfsh/bpfsh/internal/btf/foreign"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
@@ -64,12 +65,7 @@ func readSpecResult(spec *ktypes.Spec, err error) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	if target := (foreign.Target{Narrow: spec.Narrow(), BigEndian: spec.BigEndian()}); target.Narrow || target.BigEndian {
-		var types []btf.Type
-		types, err = spec.Types()
-		foreign.Note(target, types)
-	}
-	return SpecResult(spec, err)
+	return SpecResult(spec, spec.NoteTarget())
 }
 
 // baseSpec returns the spec of a base= argument, or nil if it was left out.
@@ -182,6 +178,11 @@ func declareSpec() {
 				return nil, fmt.Errorf("types[%d]: got %s, want a type", len(types), item.Type())
 			}
 			types = append(types, t.typ)
+		}
+		for t := range typegraph.Reachable(types...) {
+			if foreign.TargetOf(t).BigEndian {
+				return nil, fmt.Errorf("%s is a big-endian target's, and a new spec is this machine's; use the spec that it came from", btfbuilder.Name(t))
+			}
 		}
 		return SpecResult(ktypes.Build(types...))
 	})

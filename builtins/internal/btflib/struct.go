@@ -11,6 +11,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/script/render"
@@ -104,6 +105,9 @@ func (v *Type) define(members NamedValuesArg, tags declTagsArg) error {
 			return fmt.Errorf("member %s: %w", cmp.Or(member.name, fmt.Sprint(i+1)), err)
 		} else {
 			fields[i] = btfbuilder.Field{Name: member.name, Type: t.Type}
+		}
+		if foreign.HasUnknownAlignment(fields[i].Type) || foreign.HasNarrowPointer(fields[i].Type) {
+			return fmt.Errorf("member %s: it is a 32-bit target's, and a new type is laid out for this machine", cmp.Or(member.name, fmt.Sprint(i+1)))
 		}
 		fields[i].Tags = tags.of(member.name)
 	}

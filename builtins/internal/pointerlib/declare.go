@@ -77,6 +77,7 @@ func cast(call *api.Call) (starlark.Value, error) {
 			return nil, err
 		}
 	}
+	codecOf := tracer.BytesCodec
 	if !isBytes {
 		switch to := btf.UnderlyingType(typ.Type).(type) {
 		case *btf.Pointer:
@@ -89,9 +90,9 @@ func cast(call *api.Call) (starlark.Value, error) {
 		default:
 			return nil, fmt.Errorf("%s cannot be cast to %s; for an address, cast to btf.pointer(type)", value.Type(), btfbuilder.Name(typ.Type))
 		}
-		data = starlark.Bytes(binary.LittleEndian.AppendUint64(nil, from.Address))
+		data, codecOf = starlark.Bytes(binary.LittleEndian.AppendUint64(nil, from.Address)), tracer.Codec
 	}
-	plan, err := tracer.Codec(call.State, typ.Type)
+	plan, err := codecOf(call.State, typ.Type)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/kmem"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
@@ -35,6 +36,9 @@ func (p Place) at(address uint64, typ btf.Type) Place {
 
 // Load gives what a probe would: a number, a string, a pointer, or a struct or array in place.
 func (p Place) Load() (starlark.Value, error) {
+	if err := foreign.CheckNative(p.BTF); err != nil {
+		return nil, err
+	}
 	switch typ := btf.UnderlyingType(p.BTF).(type) {
 	case *btf.Struct, *btf.Union:
 		return &structure{p}, nil

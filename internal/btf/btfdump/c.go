@@ -12,6 +12,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 )
 
@@ -34,7 +35,7 @@ func C(types ...btf.Type) (string, error) {
 }
 
 // Header defines every struct, union, enum and typedef among types. In a BPF
-// program that clang builds, their members are relocated by CO-RE.
+// program that clang builds, their members are relocated by CO-RE, and it declares the kfuncs.
 func Header(types []btf.Type) (string, error) {
 	text, err := printC(types, func(p *printer) {
 		for _, t := range types {
@@ -50,12 +51,58 @@ func Header(types []btf.Type) (string, error) {
 				p.root(t)
 			}
 		}
+		p.kfuncs(types)
 	})
 	if err != nil {
 		return "", err
 	}
 	const onBPF = "#if defined(__bpf__) && defined(__clang__) && !defined(BPF_NO_PRESERVE_ACCESS_INDEX)\n#pragma clang attribute %s\n#endif\n"
-	return fmt.Sprintf(onBPF, "push(__attribute__((preserve_access_index)), apply_to = record)") + "\n" + text + "\n" + fmt.Sprintf(onBPF, "pop"), nil
+	push, pop := fmt.Sprintf(onBPF, "push(__attribute__((preserve_access_index)), apply_to = record)"), fmt.Sprintf(onBPF, "pop")
+	// libbpf's macros look for this guard, to know by which names the registers go.
+	return "#ifndef __VMLINUX_H__\n#define __VMLINUX_H__\n\n" + push + "\n" + text + "\n" + pop + "\n#endif\n", nil
+}
+
+// kfuncMacros are spelled as libbpf's headers have them, which may define them again.
+const kfuncMacros = `
+#if defined(__bpf__) && !defined(BPF_NO_KFUNC_PROTOTYPES)
+#ifndef __ksym
+#define __ksym __attribute__((section(".ksyms")))
+#endif
+#ifndef __weak
+#define __weak __attribute__((weak))
+#endif
+#ifndef __bpf_fastcall
+#if __has_attribute(bpf_fastcall)
+#define __bpf_fastcall __attribute__((bpf_fastcall))
+#else
+#define __bpf_fastcall
+#endif
+#endif
+
+`
+
+// kfuncs are weak, so that a program may test for one that its kernel lacks.
+func (p *printer) kfuncs(types []btf.Type) {
+	var found []*btf.Func
+	for _, t := range types {
+		if fn, ok := t.(*btf.Func); ok && slices.Contains(fn.Tags, "bpf_kfunc") {
+			p.need(fn.Type, mentioned)
+			found = append(found, fn)
+		}
+	}
+	if found == nil {
+		return
+	}
+	p.out.WriteString(kfuncMacros)
+	p.lastWasBlock = false
+	for _, fn := range found {
+		head := "extern "
+		if slices.Contains(fn.Tags, "bpf_fastcall") {
+			head += "__bpf_fastcall "
+		}
+		p.emit(head + p.declare(fn.Type, p.names.of(fn), cdecl.Style{ParamName: identifier}, 0) + " __weak __ksym")
+	}
+	p.out.WriteString("#endif\n")
 }
 
 // errRestart means that an anonymous struct turned out to need a tag.
@@ -65,11 +112,11 @@ var errRestart = errors.New("too many anonymous structs refer to themselves")
 const needs32Bits = "#ifndef __bpf__\n_Static_assert(sizeof(void *) == 4, \"these types are for a 32-bit target\");\n#endif\n"
 
 func printC(types []btf.Type, declare func(*printer)) (string, error) {
-	tagged, narrow := map[btf.Type]bool{}, typegraph.HasNarrowPointers(types)
+	tagged, narrow := map[btf.Type]bool{}, typegraph.HasNarrowPointers(types) || slices.ContainsFunc(types, foreign.HasNarrowPointer)
 	for range maxRestarts {
 		p := &printer{
 			names: newNames(), tagged: tagged, narrow: narrow, progress: map[goal]progress{},
-			enumsWritten: map[*btf.Enum]bool{}, shapes: map[btf.Type]*shape{},
+			enumsWritten: map[*btf.Enum]bool{}, shapes: map[btf.Type]*shape{}, results: map[btf.Type]btf.Type{},
 		}
 		switch declare(p); {
 		case p.err == nil && narrow:
@@ -115,6 +162,7 @@ type printer struct {
 	path         []goal
 	enumsWritten map[*btf.Enum]bool
 	shapes       map[btf.Type]*shape
+	results      map[btf.Type]btf.Type
 	work         int // bytes of members written, which sharing can multiply
 	pads         int // in this declaration
 }
@@ -252,6 +300,7 @@ func (p *printer) reach(t btf.Type, want level) {
 		for _, child := range typegraph.Children(t) {
 			p.need(child, mentioned)
 		}
+		p.need(p.result(t.Return), mentioned)
 	case *btf.Typedef:
 		if want == complete {
 			p.need(t, mentioned)
@@ -308,12 +357,24 @@ func keyword(t btf.Type) string {
 }
 
 func (p *printer) declare(t btf.Type, name string, style cdecl.Style, indent int) string {
+	style.Result = p.result
 	style.Base = func(t btf.Type, inPrototype bool) string { return p.base(t, inPrototype, indent) }
 	text, ok := style.Declare(t, name)
 	if !ok {
 		p.fail(fmt.Errorf("the type of %s is nested too deeply to print as C", name))
 	}
 	return text
+}
+
+// result wraps an array in a struct. BTF has one for a vector, a complex number and a pointer to a member.
+func (p *printer) result(t btf.Type) btf.Type {
+	if _, isArray := btf.UnderlyingType(t).(*btf.Array); !isArray {
+		return t
+	}
+	if p.results[t] == nil {
+		p.results[t] = &btf.Struct{Size: uint32(p.sizeBits(t) / 8), Members: []btf.Member{{Name: "value", Type: t}}}
+	}
+	return p.results[t]
 }
 
 func (p *printer) base(t btf.Type, inPrototype bool, indent int) string {

@@ -102,6 +102,17 @@ func (p *printer) alignBits(t btf.Type) uint64 {
 	}
 }
 
+// withinC narrows a C++ bitfield that is wider than its type. The bits beyond are padding.
+func (p *printer) withinC(member btf.Member) btf.Member {
+	if member.BitfieldSize > 1 {
+		if i, ok := btf.As[*btf.Int](member.Type); ok && i.Encoding&btf.Bool != 0 && i.Size == 1 {
+			member.Type = &btf.Int{Name: "unsigned char", Size: 1}
+		}
+		member.BitfieldSize = min(member.BitfieldSize, btf.Bits(p.sizeBits(member.Type)))
+	}
+	return member
+}
+
 func (p *printer) shapeOf(t btf.Type) *shape {
 	if s, ok := p.shapes[t]; ok {
 		return s
@@ -114,8 +125,10 @@ func (p *printer) shapeOf(t btf.Type) *shape {
 		return s
 	}
 	// 32-bit targets disagree on the alignment of 8-byte numbers.
-	s.members, s.packed = p.membersOf(t), p.narrow
-	for _, member := range s.members {
+	s.members, s.packed = slices.Clone(p.membersOf(t)), p.narrow
+	for i, member := range s.members {
+		member = p.withinC(member)
+		s.members[i] = member
 		align := p.alignBits(member.Type)
 		into := uint64(member.Offset) % align
 		s.packed = s.packed || into != 0 && (member.BitfieldSize == 0 || into+uint64(member.BitfieldSize) > align)

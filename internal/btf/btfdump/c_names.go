@@ -27,7 +27,7 @@ func newNames() *names {
 
 const keywords = " _Alignas _Alignof _Atomic _Bool _Complex _Float16 _Float32 _Float64 _Float128 _Float32x _Float64x _Generic _Noreturn" +
 	" _Accum _BitInt _Decimal32 _Decimal64 _Decimal128 _ExtInt _Float128x _Fract _Imaginary _Sat __bf16 __float128 __fp16 __ibm128" +
-	" _Static_assert _Thread_local __int128 __int128_t __uint128_t asm auto break case char const continue default do double else enum extern float for goto if" +
+	" _Static_assert _Thread_local __int8 __int16 __int32 __int64 __int128 __int128_t __uint128_t asm auto break case char const continue default do double else enum extern float for goto if" +
 	" inline int long register restrict return short signed sizeof static struct switch typedef typeof union unsigned void volatile while "
 
 // identifier makes a name of any language fit for C.

@@ -19,6 +19,8 @@ type Style struct {
 	Base func(t btf.Type, inPrototype bool) string
 	// ParamName spells the name of a parameter. If it is nil they are left out.
 	ParamName func(name string) string
+	// Result, if set, replaces the type that a function returns.
+	Result func(btf.Type) btf.Type
 }
 
 // Declare returns the declaration of name, which may be empty, as a t. If t is
@@ -64,6 +66,9 @@ func (w *walk) declare(t btf.Type, inner string, inPrototype bool) string {
 			bind()
 			qualifiers()
 			inner, t = inner+"("+w.params(v)+")", v.Return
+			if w.Result != nil {
+				t = w.Result(t)
+			}
 		default:
 			return qualifiers() + w.Base(t, inPrototype) + when(inner != "" && inner[0] != '[', " ") + inner
 		}

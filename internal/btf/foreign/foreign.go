@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/cilium/ebpf/btf"
@@ -38,15 +39,33 @@ func Note(target Target, types []btf.Type) {
 	}
 }
 
-func noteScalar[T any](t *T, target Target) {
-	key := weak.Make(t)
-	scalars.Store(key, target)
-	runtime.AddCleanup(t, scalars.Delete, any(key))
+// NotePointers is Note for the pointers that t leads to. Its numbers may be shared with this machine's types.
+func NotePointers(target Target, t btf.Type) {
+	for reached := range typegraph.Reachable(t) {
+		if pointer, ok := reached.(*btf.Pointer); ok {
+			noteScalar(pointer, target)
+		}
+	}
 }
 
-func targetOf(t btf.Type) Target {
+func noteScalar[T any](t *T, target Target) {
+	key := weak.Make(t)
+	anyNoted.Store(true)
+	if _, known := scalars.Swap(key, target); !known {
+		runtime.AddCleanup(t, scalars.Delete, any(key))
+	}
+}
+
+// anyNoted spares most scripts the weak pointers.
+var anyNoted atomic.Bool
+
+// TargetOf gives the target of an int, an enum, a float or a pointer.
+func TargetOf(t btf.Type) Target {
+	if !anyNoted.Load() {
+		return Target{}
+	}
 	var key any
-	switch t := t.(type) {
+	switch t := btf.UnderlyingType(t).(type) {
 	case *btf.Int:
 		key = weak.Make(t)
 	case *btf.Enum:
@@ -63,23 +82,28 @@ func targetOf(t btf.Type) Target {
 
 func isNarrowPointer(t btf.Type) bool {
 	_, isPointer := t.(*btf.Pointer)
-	return isPointer && targetOf(t).Narrow
+	return isPointer && TargetOf(t).Narrow
 }
 
-// CheckValues refuses a type whose values this machine would misread.
-func CheckValues(t btf.Type) error {
+// HasNarrowPointer reports whether a value of t has a pointer of 4 bytes in it.
+func HasNarrowPointer(t btf.Type) bool { return anyNoted.Load() && typegraph.Holds(t, isNarrowPointer) }
+
+// CheckNative refuses a type whose values the kernel would misread.
+func CheckNative(t btf.Type) error {
+	const advice = "; the kernel holds only this machine's values, so store its members one by one, or its bytes for .unpack"
 	switch {
-	case typegraph.Holds(t, isNarrowPointer):
-		return fmt.Errorf("the type %q has a pointer of a 32-bit target, and only this machine's values can be converted", btfbuilder.Name(t))
-	case typegraph.Holds(t, func(part btf.Type) bool { return targetOf(part).BigEndian }):
-		return fmt.Errorf("the type %q is for a big-endian target, and only this machine's values can be converted", btfbuilder.Name(t))
+	case !anyNoted.Load():
+	case HasNarrowPointer(t):
+		return fmt.Errorf("the type %q has a pointer of a 32-bit target%s", btfbuilder.Name(t), advice)
+	case typegraph.Holds(t, func(part btf.Type) bool { return TargetOf(part).BigEndian }):
+		return fmt.Errorf("the type %q is for a big-endian target%s", btfbuilder.Name(t), advice)
 	}
 	return nil
 }
 
 // Sizeof is the size of t on the machine that it was made for.
 func Sizeof(t btf.Type) (int, error) {
-	if pointers := typegraph.Pointers(t); pointers > 0 && typegraph.Holds(t, isNarrowPointer) {
+	if pointers := typegraph.Pointers(t); pointers > 0 && HasNarrowPointer(t) {
 		return narrowPointerSize * int(pointers), nil
 	}
 	return btfbuilder.Sizeof(t)
@@ -88,7 +112,7 @@ func Sizeof(t btf.Type) (int, error) {
 // HasUnknownAlignment reports whether t holds what 32-bit targets align unlike this machine, and unlike each other.
 func HasUnknownAlignment(t btf.Type) bool {
 	return typegraph.Holds(t, func(part btf.Type) bool {
-		if !targetOf(part).Narrow {
+		if !TargetOf(part).Narrow {
 			return false
 		}
 		size, _ := btf.Sizeof(part)

@@ -20,15 +20,23 @@ func FromDWARF(ctx context.Context, path string, jobs int, base *Spec) (spec *Sp
 	if err != nil {
 		return nil, nil, err
 	}
-	spec, err = FromTable(path, result.Table, base)
+	if spec, err = FromTable(path, result.Table, base); err == nil {
+		spec.pointerSize = result.PointerSize
+	}
 	return spec, result.Omissions, err
 }
 
-// OpenOrConvert is Open, except that it converts the DWARF of an ELF file that has no BTF.
+// OpenOrConvert is Open, except that it converts the DWARF of a file that has no BTF.
 func OpenOrConvert(ctx context.Context, path string) (*Spec, error) {
-	spec, err := Open(path, nil)
-	if errors.Is(err, errNoBTF) {
-		spec, _, err = FromDWARF(ctx, path, 0, nil)
-	}
+	spec, _, err := OpenAny(ctx, path, nil)
 	return spec, err
+}
+
+// OpenAny is OpenOrConvert with a base, and with what BTF could not express.
+func OpenAny(ctx context.Context, path string, base *Spec) (*Spec, []dwarf.Omission, error) {
+	spec, err := Open(path, base)
+	if errors.Is(err, errNoBTF) {
+		return FromDWARF(ctx, path, 0, base)
+	}
+	return spec, nil, err
 }

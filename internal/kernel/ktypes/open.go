@@ -19,7 +19,7 @@ import (
 const maxBTF = 1 << 30
 
 // errNoBTF is the error for an ELF file without a .BTF section.
-var errNoBTF = errors.New("this ELF file has no .BTF section; convert its DWARF with `bpfsh btf encode`")
+var errNoBTF = errors.New("this file has no .BTF section; convert its DWARF with `bpfsh btf encode`")
 
 // Open reads a file of raw BTF, or an ELF file with a .BTF section. Split BTF
 // needs its base, except for the modules in /sys/kernel/btf.
@@ -53,6 +53,8 @@ func read(file *os.File, base *Spec) (*Spec, error) {
 			return nil, err
 		}
 		return Parse(file.Name(), raw, base)
+	case objfile.IsArchive(file.Name()):
+		return nil, errNoBTF
 	}
 	return nil, errors.New("this is neither raw BTF nor an ELF file")
 }
@@ -93,6 +95,7 @@ func readELF(path string, base *Spec) (_ *Spec, err error) {
 	if err != nil {
 		return nil, err
 	}
+	spec.pointerSize = object.PointerSize()
 	// A compiler leaves the layout of data sections to the symbol table. The library, which
 	// fills that in, cannot read names that share suffixes.
 	table, _ := spec.table()

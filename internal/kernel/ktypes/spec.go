@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
@@ -29,6 +31,8 @@ type Spec struct {
 	enums map[string][]btf.TypeID // by the names of their constants
 
 	bigEndian bool
+	// pointerSize is 0 unless the types came from an ELF file.
+	pointerSize int
 }
 
 // trusted wraps BTF that the kernel has checked, and reads its wire form only
@@ -111,8 +115,22 @@ func (s *Spec) Name() string { return s.name }
 // BigEndian reports whether the types are a big-endian target's.
 func (s *Spec) BigEndian() bool { return s.bigEndian }
 
-// Narrow reports whether the types show that they are a 32-bit target's.
+// NoteTarget lets the types of another machine be measured and read as its own.
+func (s *Spec) NoteTarget() error {
+	target := foreign.Target{Narrow: s.Narrow(), BigEndian: s.bigEndian}
+	if target == (foreign.Target{}) {
+		return nil
+	}
+	types, err := s.Types()
+	foreign.Note(target, slices.Collect(typegraph.Reachable(types...)))
+	return err
+}
+
+// Narrow reports whether the file or the types show that they are a 32-bit target's.
 func (s *Spec) Narrow() bool {
+	if s.pointerSize != 0 {
+		return s.pointerSize == 4
+	}
 	for _, name := range []string{"long unsigned int", "unsigned long", "long int", "long"} {
 		found, _ := s.graph.AnyTypesByName(name)
 		for _, t := range found {

@@ -3,15 +3,13 @@ package signature
 import (
 	"context"
 	"debug/dwarf"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/btfbuilder"
-	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/program/elfsym"
 )
@@ -75,15 +73,12 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 	types := &fn.file.types
 	arg := hook.Argument{Name: p.name, Type: types.of(p.typ, 0), Unavailable: refusal}
 	s := types.shape(p.typ)
-	size, sizeErr := btfbuilder.Sizeof(arg.Type)
-	narrowPointer := false
 	if fn.file.arch == hook.I386 {
-		if arg.Type, narrowPointer = narrowed(arg.Type); narrowPointer {
-			size = int(s.size)
-		} else if holdsPointer(arg.Type) {
-			sizeErr = errors.ErrUnsupported
-		}
+		foreign.NotePointers(foreign.Target{Narrow: true}, arg.Type)
 	}
+	size, sizeErr := foreign.Sizeof(arg.Type)
+	_, narrowPointer := btf.UnderlyingType(arg.Type).(*btf.Pointer)
+	narrowPointer = narrowPointer && fn.file.arch == hook.I386
 	_, isFloat := btf.UnderlyingType(arg.Type).(*btf.Float)
 	switch {
 	case isFloat:
@@ -117,19 +112,6 @@ func (fn *function) argument(p *parameter, where location, refusal string) hook.
 		arg.Place = hook.Place{Form: hook.InParts, Parts: where.parts}
 	}
 	return arg
-}
-
-// narrowed hides the target of a 32-bit program's pointer, if a probe would misread pointers in it.
-func narrowed(typ btf.Type) (_ btf.Type, isPointer bool) {
-	pointer, isPointer := btf.UnderlyingType(typ).(*btf.Pointer)
-	if isPointer && holdsPointer(pointer.Target) {
-		return btfbuilder.Pointer(btfbuilder.Void), true
-	}
-	return typ, isPointer
-}
-
-func holdsPointer(typ btf.Type) bool {
-	return typegraph.Holds(typ, func(part btf.Type) bool { _, is := part.(*btf.Pointer); return is })
 }
 
 // A function is one copy of a function's code.

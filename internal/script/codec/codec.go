@@ -8,7 +8,7 @@
 //	struct, union, datasec    *Record
 //	struct bpfsh_tuple        tuple
 //
-// Bytes are in little-endian order, that of every supported machine.
+// Bytes are in little-endian order, that of every supported machine, unless the type is another target's.
 package codec
 
 import (
@@ -18,6 +18,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 )
 
 // TupleName names the structs that scripts see as tuples.
@@ -57,6 +58,7 @@ type Codec struct {
 	values int // how many values one value holds, with itself
 
 	signed     bool
+	bigEndian  bool
 	shift      uint // of a bitfield, within its first byte
 	width      uint // of an int, in bits
 	quantity   bool // adding makes sense, as it does not for a pointer
@@ -82,6 +84,17 @@ func (f *field) bits() (from, to int) {
 		return from, from + int(f.width)
 	}
 	return from, from + 8*f.size
+}
+
+// littleEndian gives the codec that reads the reversed bytes of a big-endian number,
+// whose bitfields count from the top bit.
+func (c *Codec) littleEndian() *Codec {
+	mirror := *c
+	mirror.bigEndian = false
+	if c.width > 0 {
+		mirror.shift = 8*uint(c.size) - c.shift - c.width
+	}
+	return &mirror
 }
 
 // For plans the codec of t. Keep it for as long as there are values to convert.
@@ -112,11 +125,11 @@ func (p *planner) plan(t btf.Type) (*Codec, error) {
 	if c, ok := p.planned[t]; ok {
 		return c, nil
 	}
-	size, err := btfbuilder.Sizeof(t)
+	size, err := foreign.Sizeof(t)
 	if err != nil {
 		return nil, err
 	}
-	c := &Codec{typ: t, size: size, values: 1, custom: p.customFor(t)}
+	c := &Codec{typ: t, size: size, values: 1, custom: p.customFor(t), bigEndian: foreign.TargetOf(t).BigEndian}
 	if c.custom != nil {
 		c.form = formCustom
 	} else if err := p.fill(c); err != nil {
@@ -152,7 +165,7 @@ func (p *planner) fill(c *Codec) error {
 	case *btf.Pointer:
 	case *btf.Float:
 		if c.form = formFloat; c.size != 4 && c.size != 8 {
-			c.form = formBytes
+			c.form, c.bigEndian = formBytes, false
 		}
 		return nil
 	case *btf.Array:

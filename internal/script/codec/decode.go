@@ -42,6 +42,10 @@ func (c *Codec) tooShort(data []byte) error {
 }
 
 func (c *Codec) decode(data []byte, how mode) (starlark.Value, error) {
+	if c.bigEndian {
+		c, data = c.littleEndian(), slices.Clone(data)
+		slices.Reverse(data)
+	}
 	switch c.form {
 	case formInt:
 		return c.integer(data), nil

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/fault"
 )
@@ -61,6 +63,11 @@ func (c *Codec) mismatch(value starlark.Value, want string) error {
 }
 
 func (c *Codec) encode(value starlark.Value, data []byte) error {
+	if c.bigEndian {
+		c = c.littleEndian()
+		slices.Reverse(data)
+		defer slices.Reverse(data)
+	}
 	switch c.form {
 	case formInt, formBool:
 		n, err := c.toInt(value)
@@ -149,7 +156,7 @@ func (c *Codec) putInt(n starlark.Int, data []byte) error {
 	wide := n.BigInt()
 	if wide.Cmp(low) < 0 || wide.Cmp(high) > 0 {
 		name := btfbuilder.Name(c.typ)
-		if size, _ := btf.Sizeof(c.typ); 8*uint(size) != c.width {
+		if size, _ := foreign.Sizeof(c.typ); 8*uint(size) != c.width {
 			name = fmt.Sprintf("%d bits of %s", c.width, name)
 		}
 		return fmt.Errorf("%.60s does not fit in %s (%v to %v)", n.String(), name, low, high)
@@ -233,7 +240,7 @@ func (c *Codec) putRecord(value starlark.Value, data []byte) error {
 	var items []starlark.Tuple
 	switch v := value.(type) {
 	case *Record:
-		if v.sums == nil && (v.codec == c || typegraph.Equal(btf.UnderlyingType(v.codec.typ), btf.UnderlyingType(c.typ))) {
+		if v.sums == nil && (v.codec == c || c.hasLayoutOf(v.codec)) {
 			copy(data, v.data)
 			return nil
 		}
@@ -273,6 +280,11 @@ func (c *Codec) putRecord(value starlark.Value, data []byte) error {
 		}
 	}
 	return nil
+}
+
+func (c *Codec) hasLayoutOf(other *Codec) bool {
+	isNative := foreign.CheckNative(c.typ) == nil && foreign.CheckNative(other.typ) == nil
+	return isNative && typegraph.Equal(btf.UnderlyingType(other.typ), btf.UnderlyingType(c.typ))
 }
 
 func (c *Codec) checkApart(i int, others []int) error {

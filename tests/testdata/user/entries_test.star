@@ -53,7 +53,7 @@ def test_32_bit_program():
             ("uretprobe:%:relay", lambda c: c.ret, [11]),
             ("uprobe:%:wide", lambda c: (str(c.text), c.p.y, str(c.arg2)), [("A text", 3, "A text")]),
             ("uprobe:%:wide", lambda c: c.n, [1 << 40], "no place"),  # -O0 describes only its copy
-            ("uprobe:%:wide", lambda c: c.l.value, [4], "void"),
+            ("uprobe:%:wide", lambda c: c.l.value, [4]),
             ("uretprobe:%:wide", lambda c: c.ret, [(1 << 40) + 65 + 2 + 4]),
             ("usdt:%:narrow:step", lambda c: (c.arg0, c.arg1, c.arg2), [(10, 3, 7)]),
         ])

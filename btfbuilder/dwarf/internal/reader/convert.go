@@ -89,7 +89,7 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 		m.shapes, m.jobs = flat.Interner{}, nil
 	}
 	if m.draft.Types.Len() == 0 && !skipped {
-		return nil, nil, errors.New("its DWARF describes no types or functions; build it with -g, not -g1 or -gline-tables-only")
+		return nil, nil, ErrEmpty
 	}
 	m.legalise()
 	if table, err = m.draft.Finish(f.BigEndian()); err != nil {
@@ -184,3 +184,6 @@ func linkedGroups(in *input, jobs []job) []job {
 	}
 	return groups
 }
+
+// ErrEmpty is the error for DWARF that has only lines.
+var ErrEmpty = errors.New("its DWARF describes no types or functions; build it with -g, not -g1 or -gline-tables-only")
