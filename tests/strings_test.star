@@ -20,6 +20,15 @@ def test_a_path_is_searched_and_sliced():
     child.wait()
     assert.eq(seen.items(), [("cat:group", 1), ("cat:passwd", 1)])
 
+def test_fixed_bytes_are_sliced_with_constant_bounds():
+    text = holding("0123456789ab")
+
+    def slices(ctx):
+        whole = bytes(text(), 12)
+        return whole[:2], whole[3:-1], whole[::-5], whole[7:9] == b"78", len(whole[5:2])
+
+    assert.eq(evaluate(slices), (b"01", b"3456789a", b"b61", True, 0))
+
 def test_bytes_beyond_ascii_count_one_each():
     text = holding("né/é")
     assert.eq(evaluate(lambda ctx: (str(text()).rfind("é"), str(text())[-2:], "è" in str(text()))), (4, "é", False))

@@ -233,3 +233,31 @@ func (b *blob) index(t *typer, key value) value {
 	}
 	return t.memory.view(b, byteArray(b.length)).index(t, key)
 }
+
+// pick gives the bytes at some constant indexes of a fixed number of them.
+func (bl *blobs) pick(b *blob, indexes []value) value {
+	if len(indexes) == 0 {
+		return &constant{starlark.Bytes("")}
+	}
+	op := &pickBytesOp{Into: newBlob(blobShape{fixedBytes, len(indexes)}), From: b}
+	for _, index := range indexes {
+		number, _ := constantOf[starlark.Int](index)
+		offset, _ := number.Int64()
+		op.offsets = append(op.offsets, offset)
+	}
+	bl.emit(op)
+	return op.Into
+}
+
+// pickBytesOp copies some bytes of one blob to another.
+type pickBytesOp struct {
+	Into, From *blob
+	offsets    []int64
+}
+
+func (op *pickBytesOp) generate(g *generator) {
+	g.zero(op.Into.address, op.Into.size())
+	for i, offset := range op.offsets {
+		g.Store(op.Into.address.Plus(int64(i)), 1, g.op(asm.RSh, g.word(op.From, int(offset/8)), offset%8*8))
+	}
+}

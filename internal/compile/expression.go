@@ -118,15 +118,21 @@ func (w *walker) slice(e *syntax.SliceExpr) value {
 	if allConstant(operands...) {
 		return w.constants.interpret("a[b:c:d]", operands...)
 	}
+	indexes := func(length int) []value {
+		return w.constants.elements(w.constants.interpret("range(a)[b:c:d]", &constant{starlark.MakeInt(length)}, low, high, step))
+	}
+	if b, ok := x.(*blob); ok && b.class == fixedBytes && allConstant(low, high, step) {
+		return w.blobs.pick(b, indexes(b.length))
+	}
 	if items, ok := x.(*tuple); ok && items.names == nil && allConstant(low, high, step) {
 		var kept []value
-		for _, i := range w.constants.elements(w.constants.interpret("range(a)[b:c:d]", &constant{starlark.MakeInt(len(items.items))}, low, high, step)) {
+		for _, i := range indexes(len(items.items)) {
 			kept = append(kept, items.index(w.typer, i))
 		}
 		return w.constants.sequence(kept, false)
 	}
 	if shape, ok := shapeOfBlob(x); !ok || shape.class != text {
-		w.refuse("a probe can slice a string, or a tuple with constant bounds, but not %s in this way", x.describe())
+		w.refuse("a probe can slice a string, or with constant bounds a tuple or a fixed number of bytes, but not %s in this way", x.describe())
 	}
 	if read != nil && x == read.Into && omitted(step) && endsWithin(w.typer, low, high, read.Into.length) {
 		read.MayBeLonger = false

@@ -111,7 +111,7 @@ def bad_long_substring(ctx):
     return "systemd-journald" in current.comm  ### the kernel keeps 15 bytes
 
 def bad_slice(ctx):
-    return bytes(ctx.arg0, 8)[:2]  ### can slice a string, or a tuple with constant bounds
+    return bytes(ctx.arg0, 8)[:ctx.arg1]  ### can slice a string, or with constant bounds a tuple or
 
 def bad_slice_step(ctx):
     return current.comm[::ctx.arg0]  ### the step of a slice must be a constant other than 0
