@@ -3,6 +3,7 @@ package kernellib
 
 import (
 	"fmt"
+	"os"
 
 	"go.starlark.net/starlark"
 	"golang.org/x/sys/unix"
@@ -47,6 +48,11 @@ func Declare(globals *api.Module) {
 		Text:      "The ids of every CPU that could come online. A per-CPU value has an element for each.",
 		Example:   "print(kernel.possible_cpus)",
 	}, func(*script.State) (starlark.Value, error) { return cpuIDs(cpus.Possible()) })
+	Module.Attr(api.Doc{
+		Signature: "page_size",
+		Text:      "The size of a page of memory, in bytes.",
+		Example:   "print(kernel.page_size)",
+	}, func(*script.State) (starlark.Value, error) { return starlark.MakeInt(os.Getpagesize()), nil })
 	Module.Func(api.Doc{
 		Signature: "has(hook)",
 		Pure:      true,
