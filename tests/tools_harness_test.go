@@ -147,7 +147,19 @@ func startPaused(t *testing.T, names ...string) (pid int, finish func()) {
 
 // watch runs a tool that prints columns, from its heading until during has
 // returned and Ctrl-C, or the end of its --pid, has ended it. Every value is a string.
-func watch(t *testing.T, tool string, during func()) (rows toolRows) {
+func watch(t *testing.T, tool string, during func()) toolRows {
+	t.Helper()
+	return parseColumns(watchText(t, tool, during))
+}
+
+// watchTable is watch for a tool that prints one table, as it ends.
+func watchTable(t *testing.T, tool string, during func()) toolRows {
+	t.Helper()
+	_, table, _ := strings.Cut(watchText(t, tool, during), " s\n")
+	return parseColumns(table)
+}
+
+func watchText(t *testing.T, tool string, during func()) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), bpfsh, append([]string{"tool"}, strings.Fields(tool)...)...)
 	var stderr bytes.Buffer
@@ -165,8 +177,13 @@ func watch(t *testing.T, tool string, during func()) (rows toolRows) {
 	if err := cmd.Wait(); err != nil || stderr.Len() > 0 {
 		t.Fatalf("%s: %v\n%s", tool, err, &stderr)
 	}
+	return heading + string(rest)
+}
+
+func parseColumns(text string) (rows toolRows) {
+	heading, rest, _ := strings.Cut(text, "\n")
 	columns := strings.Fields(strings.ToLower(heading))
-	for line := range strings.Lines(string(rest)) {
+	for line := range strings.Lines(rest) {
 		row, cells := toolRow{}, strings.Fields(line)
 		for i := range min(len(columns), len(cells)) {
 			row[columns[i]] = cells[i]

@@ -63,6 +63,22 @@ var toolWorkloads = map[string]func(){
 	"interrupted":       interruptedWorkload,
 	"refused opens":     refusedOpensWorkload,
 	"large write":       largeWriteWorkload,
+
+	"known file":  knownFileWorkload,
+	"aio":         aioWorkload,
+	"syncs":       syncsWorkload,
+	"lookups":     lookupsWorkload,
+	"cache":       cacheWorkload,
+	"dirty":       dirtyWorkload,
+	"contend":     contendWorkload,
+	"packets":     packetsWorkload,
+	"swap":        swapWorkload,
+	"exchange":    exchangeWorkload,
+	"overflow":    overflowWorkload,
+	"drops":       dropsWorkload,
+	"bpf":         bpfWorkload,
+	"major":       majorFaultsWorkload,
+	"own network": ownNetwork,
 }
 
 // During init, the goroutine stays on the process's first thread.
@@ -349,6 +365,12 @@ func capabilityWorkload() {
 	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
 	succeed(unix.Capset(&header, &none[0]))
 	_ = unix.Chroot("/")
+}
+
+func blockSignals() {
+	var all unix.Sigset_t
+	all.Val[0] = ^all.Val[0]
+	succeed(unix.PthreadSigmask(unix.SIG_BLOCK, &all, nil))
 }
 
 func renameThread(name string) {

@@ -18,18 +18,19 @@ _MOST_BIOS = 4096
 _PF_WQ_WORKER = 0x20
 _ORIGIN = btf.struct("origin", {"pid": btf.s32, "comm": btf.string(16), "at": btf.s64})
 
-def on_block_done(tool, done, disk = None):
+def on_block_done(tool, done, disk = None, stacks = False):
     """Calls `done(io)` in a probe as each request of a chosen task completes, on one disk or all.
 
     `io` has `.pid`, `.comm`, `.disk`, `.op`, `.sector`, `.bytes`, `.failed`, `.queue_ns` and
     `.device_ns`. A request that no task submitted, such as the kernel's own flush, has pid 0 and
-    is seen only when all tasks are.
+    is seen only when all tasks are. With `stacks`, it has the submitter's `.ustack` and `.kstack`.
     """
     wanted = disk.removeprefix("/dev/") if disk else None
     if disk != None and catch(lambda: os.read_file("/sys/block/%s/size" % wanted))[1]:
         usage("there is no disk %r; /sys/block lists them, and a partition is not one" % disk)
     submitted = maps.hash(key = btf.u64, value = _ORIGIN, max_entries = 65536)  # by bio
     issued = maps.hash(key = btf.u64, max_entries = 65536)  # by request
+    places = maps.hash(key = btf.u64, max_entries = 65536) if stacks else None  # by bio
 
     origin_of = _origin_finder(tool)
 
@@ -38,28 +39,38 @@ def on_block_done(tool, done, disk = None):
         origin = origin_of(ctx.bio)
         if origin.at:
             submitted[ctx.arg0] = origin
+            if stacks:
+                places[ctx.arg0] = struct(ustack = current.ustack, kstack = current.kstack)
+
+    def forget_place(bio):
+        if stacks:
+            places.pop(bio)
 
     def take_origin(rq):
         """Merging may have put the submitted bio anywhere in the request, and others beside it."""
-        pid, comm, at, bio = 0, "", 0, rq.bio
+        pid, comm, at, first, bio = 0, "", 0, cast(0, btf.u64), rq.bio
         for _ in range(_MOST_BIOS):
             if not bio:
                 break
             each = submitted.pop(address_of(bio))
             if each.at and (not at or each.at < at):
-                pid, comm, at = each.pid, each.comm, each.at
+                forget_place(first)
+                pid, comm, at, first = each.pid, each.comm, each.at, address_of(bio)
+            elif each.at:
+                forget_place(address_of(bio))
             bio = bio.bi_next
-        return pid, comm, at
+        return pid, comm, at, first
 
     def on_issue(ctx):
         rq, now = ctx.rq, nsecs()
-        pid, comm, at = take_origin(rq)
+        pid, comm, at, bio = take_origin(rq)
         if not at and ctx.arg0 in issued:  # the driver gave it back, and it has waited again
             issued[ctx.arg0].issued = now
         elif at or tool.everything and tool.running.value:
             issued[ctx.arg0] = struct(
                 pid = pid,
                 comm = comm,
+                bio = bio,
                 queued = at or now,
                 issued = now,
                 sector = rq.__sector,
@@ -69,9 +80,10 @@ def on_block_done(tool, done, disk = None):
     def on_complete(ctx):
         rq, now = ctx.rq, nsecs()
         if ctx.arg0 not in issued:
-            take_origin(rq)  # an empty flush completes without having been issued
+            forget_place(take_origin(rq)[3])  # an empty flush completes without having been issued
         elif ctx.nr_bytes >= rq.__data_len:  # otherwise more of it is to come
             io = issued.pop(ctx.arg0)
+            place = places.pop(io.bio) if stacks else struct(ustack = 0, kstack = 0)
             device = rq.rq_disk if hasattr(rq, "rq_disk") else rq.q.disk
             name = device.disk_name if device else ""
             if wanted and name != wanted:
@@ -86,11 +98,12 @@ def on_block_done(tool, done, disk = None):
                 failed = ctx.error != 0,
                 queue_ns = io.issued - io.queued,
                 device_ns = now - io.issued,
+                **({"ustack": place.ustack, "kstack": place.kstack} if stacks else {})
             ))
 
+    attach("rawtracepoint:block_getrq", on_submit)
     attach("rawtracepoint:block_rq_issue", on_issue)
     attach("rawtracepoint:block_rq_complete", on_complete)
-    attach("rawtracepoint:block_getrq", on_submit)
 
 def _origin_finder(tool):
     """Returns a function for probes that gives the origin of a bio being submitted.

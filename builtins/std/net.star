@@ -10,6 +10,7 @@ _AF_INET, _AF_INET6 = 2, 10
 _SOCK_STREAM = 1
 _S_IFMT, _S_IFSOCK = 0o170000, 0o140000
 _IPPROTO_TCP, _IPPROTO_MPTCP = 6, 262
+_SOCK_DONE = 1 << 1  # the peer's FIN has come, and has been counted as a byte
 _OWNER = btf.struct("owner", {"pid": btf.s32, "comm": btf.string(16)})
 _WRITING_CALLS = """
     write writev pwritev2 send sendto sendmsg sendmmsg sendfile sendfile64 splice
@@ -132,6 +133,27 @@ def format_ends(ends):
         "raddr": names.ip(ends.remote6 if ipv6 else ends.remote4),
         "rport": ends.remote_port,
     }
+
+def has_port(ends, ports):
+    """In a probe, whether either port that `read_ends` gave is in a list, or the list is empty."""
+    return not ports or ends.local_port in ports or ends.remote_port in ports
+
+def payload_sent(sk):
+    """In a probe, the bytes that a TCP socket has sent, and 1 for its SYN if it connected.
+
+    The kernel's bytes_sent also counts retransmissions, and attempts that never left the machine.
+    """
+    tcp = as_struct(sk, "tcp_sock")
+    acknowledged = tcp.bytes_acked  # first, so that an ACK meanwhile is not counted twice
+    first_unacknowledged = tcp.snd_una
+    used = acknowledged + ((tcp.snd_nxt - first_unacknowledged) & 0xffffffff)
+    closing = sk.__sk_common.skc_state in (TCP.FIN_WAIT1, TCP.FIN_WAIT2, TCP.CLOSING, TCP.LAST_ACK)
+    return used - int(closing and tcp.snd_nxt == tcp.write_seq)
+
+def payload_received(sk):
+    """In a probe, the bytes that a TCP socket has received in order."""
+    fin = 1 if sk.__sk_common.skc_flags & _SOCK_DONE else 0
+    return as_struct(sk, "tcp_sock").bytes_received - fin
 
 def socket_owners(tool, on_state = None, also_writers = False):
     """Returns a map from a TCP socket's address to the `.pid` and `.comm` of its owner.

@@ -12,10 +12,10 @@ STACK_FLAGS = dict(
 def stack_reporter(tool, unit):
     """Returns `report(tick, weights, lost, whole, other_losses)`, which prints and saves stacks.
 
-    The keys of `weights` are (name, user stack, kernel stack). `lost` counts the updates that
-    found no room. Unless each weighs 1, `whole` is the weight of all updates since the start.
-    `other_losses` has the weight of what never became an update, by the name of its frame in a
-    saved file.
+    The keys of `weights` are (name, user stack, kernel stack), or have just one stack. `lost`
+    counts the updates that found no room. Unless each weighs 1, `whole` is the weight of all
+    updates since the start. `other_losses` has the weight of what never became an update, by the
+    name of its frame in a saved file.
     """
     options = tool.options
     if options.output != None:
@@ -54,8 +54,8 @@ def stack_reporter(tool, unit):
 def _heaviest_rows(weights, top, unit):
     """A row for each of the heaviest stacks, and one for the rest, so that the rows add up."""
     named = {}  # by function, or each instruction of a hot loop would have a row
-    for (comm, ustack, kstack), weight in weights.items():
-        key = (comm, tuple(kstack.symbols + ustack.symbols))
+    for parts, weight in weights.items():
+        key = (parts[0], tuple([name for stack in reversed(parts[1:]) for name in stack.symbols]))
         named[key] = named.get(key, 0) + weight
 
     heaviest = sorted(named.items(), key = lambda item: -item[1])

@@ -51,8 +51,8 @@ def under_cgroup(task, group):
         each = each.self.parent.cgroup
     return each.kn.id == group.id
 
-def pid_finder():
-    """Returns a function for probes that gives a task's process id as `current.pid` would."""
+def pid_finder(thread = False):
+    """Returns a function for probes that gives a task's id as `current.pid` would, or `.tid`."""
     level, namespace = maps.var(0), maps.var(1 << 63)
 
     def look():
@@ -65,8 +65,8 @@ def pid_finder():
 
     def pid_of(task):
         if own_level == 0:
-            return task.tgid
-        ids = task.group_leader.thread_pid
+            return task.pid if thread else task.tgid
+        ids = task.thread_pid if thread else task.group_leader.thread_pid
         if not ids or ids.level < own_level:
             return 0
         if address_of(ids.numbers[own_level].ns) == own_namespace:

@@ -22,6 +22,12 @@ def has_kprobe(function):
     """Whether a kernel function can take a kprobe. `kernel.has` is slower, as it lists them all."""
     return kernel.has("kprobe") and "func " + function in btf.kernel
 
+def labels_of(key, keys):
+    """A map's key as a dict. `keys` names its parts, or is a function that makes the dict."""
+    if type(keys) == "function":
+        return keys(key)
+    return dict(zip(keys, key if type(key) == "tuple" else [key]))
+
 def setup(own_cgroup = False, announce = printf, **more_flags):
     """Parses the common flags and the tool's own, and holds the command, if any, until `.run()`.
 
@@ -270,12 +276,11 @@ def _output(options, announce):
             print(table([_upper_keys(row) for row in dicts]) if dicts else "nothing")
 
     def histograms(tick, hist, keys, unit):
-        """Drains and prints a histogram. `keys` names the parts of its key."""
+        """Drains and prints a histogram. `keys` is as for `labels_of`."""
         found = []
         for key, h in sorted(hist.drain().items(), key = lambda item: -item[1].count):
             if h.count:
-                parts = key if type(key) == "tuple" else [key]
-                found.append((dict(zip(keys, parts)), h))
+                found.append((labels_of(key, keys), h))
         if options.json or not found:
             rows(tick, [labels | _as_dict(h) | {"unit": unit} for labels, h in found])
             return

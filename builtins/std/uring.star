@@ -6,12 +6,17 @@ load("@bpfsh/task.star", "file_of", "program_comm")
 load("@bpfsh/tool.star", "has_kprobe")
 
 OP = struct(
+    READV = 1,
     WRITEV = 2,
+    FSYNC = 3,
+    READ_FIXED = 4,
     WRITE_FIXED = 5,
+    SYNC_FILE_RANGE = 8,
     SENDMSG = 9,
     ACCEPT = 13,
     OPENAT = 18,
     STATX = 21,
+    READ = 22,
     WRITE = 23,
     SEND = 26,
     OPENAT2 = 28,
@@ -19,12 +24,15 @@ OP = struct(
     SEND_ZC = 47,
     SENDMSG_ZC = 48,
     READ_MULTISHOT = 49,
+    READV_FIXED = 60,
+    WRITEV_FIXED = 61,
 )
 
 _MOST_REQUESTS = 65536
 _NO_PREALLOC = 1
 _ANY_SLOT = 0xffffffff
 _CQE_F_BUFFER, _CQE_F_MORE = 1, 2
+_SPLICE_F_FD_IN_FIXED = 1 << 31
 
 # A request's flags begin with those that it was submitted with.
 _SQE_FIXED_FILE, _SQE_SKIP_SUCCESS = 1, 1 << 6
@@ -186,6 +194,52 @@ def on_request_file(tool, opcodes, probe):
 
     if _can_follow(tool, opcodes):
         tool.attach("rawtracepoint:" + _submit_event(), on_submit)
+
+def on_request_done(tool, opcodes, done):
+    """Calls `done(request)` in a probe as each request that a chosen task submitted ends.
+
+    `request` has `.pid`, `.comm`, `.opcode`, `.ret`, the `.ns` since it was submitted, and the
+    `.file` that it used or opened. A splice has its `.source` too. A file may be a null pointer.
+    """
+    if not _can_follow(tool, opcodes):
+        return
+    pending = _pending_requests(tool, {"at": btf.s64})
+
+    def on_submit(req):
+        if req.opcode in opcodes and tool.chosen(current.task):
+            pending.add(req, current.task, at = nsecs())
+
+    def on_complete(ctx):
+        if ctx.arg1 not in pending.requests:
+            return
+        each, req = pending.requests.pop(ctx.arg1), as_struct(ctx.req, "io_kiocb")
+        ret = _completion(ctx).res
+        done(struct(
+            pid = each.pid,
+            comm = each.comm,
+            opcode = req.opcode,
+            ret = ret,
+            ns = nsecs() - each.at,
+            file = _opened_file(req, ret) if req.opcode in (OP.OPENAT, OP.OPENAT2) else req.file,
+            source = _source_file(req) if req.opcode == OP.SPLICE else as_struct(0, "file"),
+        ))
+
+    attach("rawtracepoint:io_uring_complete", on_complete)
+    pending.on_submit(on_submit)
+
+def _opened_file(req, ret):
+    if ret < 0:
+        return as_struct(0, "file")
+    slot = _slot(as_struct(req, "io_open").file_slot, ret)
+    return _file_in_slot(req.ctx, slot) if slot >= 0 else file_of(_submitter(req), ret)
+
+def _source_file(req):
+    splice = as_struct(req, "io_splice")
+    if not splice.flags & _SPLICE_F_FD_IN_FIXED:
+        return file_of(_submitter(req), splice.splice_fd_in)
+    if splice.splice_fd_in >= 0 and splice.splice_fd_in < _slot_count(req.ctx):
+        return _file_in_slot(req.ctx, splice.splice_fd_in)
+    return as_struct(0, "file")
 
 def on_request_start(tool, functions, probe):
     """Calls `probe(ctx)` as a chosen task's request first enters one of these kernel functions.

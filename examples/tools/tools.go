@@ -17,24 +17,27 @@ type Subject struct {
 // Subjects has each tool once, in the order of docs/tools.md.
 var Subjects = []Subject{
 	{"Processes and system calls", []string{
-		"execsnoop", "killsnoop", "capable", "syscount", "strace",
+		"execsnoop", "threadsnoop", "killsnoop", "capable", "syscount", "strace",
 	}},
 	{"Functions", []string{
 		"funccount", "funclatency",
 	}},
 	{"CPUs and waiting", []string{
-		"profile", "offcputime", "runqlat", "cgroupstat",
+		"profile", "offcputime", "wakeuptime", "runqlat", "runqslower", "runqlen", "lockstat",
+		"hardirqs", "softirqs", "cgroupstat", "bpftop",
 	}},
 	{"Memory", []string{
-		"oomkill",
+		"faults", "swapin", "oomkill",
 	}},
 	{"Files and caches", []string{
-		"opensnoop", "statsnoop", "vfsstat",
+		"opensnoop", "statsnoop", "filetop", "fileslower", "fsdist", "vfsstat", "syncsnoop",
+		"cachestat", "dcsnoop", "writeback",
 	}},
 	{"Disks", []string{
-		"biolatency", "biosnoop",
+		"biolatency", "biosnoop", "bitesize", "biostacks",
 	}},
 	{"Network", []string{
-		"tcpconnect", "tcpaccept", "tcplife", "tcpretrans",
+		"tcpconnect", "tcpaccept", "tcplife", "tcptop", "tcprtt", "tcpretrans", "tcpdrop", "tcpsynbl",
+		"gethostlatency",
 	}},
 }

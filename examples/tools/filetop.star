@@ -1,0 +1,54 @@
+"""Shows which files each process reads and writes the most, each second.
+
+The bytes are those that the calls moved, whether or not the page cache had them.
+"""
+
+load("@bpfsh/files.star", "on_file_operation")
+load("@bpfsh/tables.star", "TOP_FLAG", "row_maker")
+load("@bpfsh/tool.star", "setup")
+
+tool = setup(interval = (1.0, "print every this many seconds"), **TOP_FLAG)
+
+MOST_FILES = 65536
+NO_PREALLOC = 1
+
+calls, moved = maps.counter(MOST_FILES), maps.counter(MOST_FILES)
+
+# A file's path is looked up once in an interval.
+new_paths = maps.new("hash", max_entries = MOST_FILES, flags = NO_PREALLOC)
+paths = {}
+
+def on_done(io):
+    inode = io.file.f_inode
+    file = (inode.i_sb.s_dev, inode.i_ino, inode.i_generation, address_of(inode))
+    if file not in new_paths:
+        new_paths[file] = kernel.path(io.file)
+    calls[io.op, (io.pid, io.comm, file)] += 1
+    moved[io.op, (io.pid, io.comm, file)] += max(io.ret, 0)
+
+def only(op, amounts):
+    return {key[1]: amount for key, amount in amounts.items() if key and key[0] == op}
+
+def labels(key):
+    pid, comm, file = key
+    return {"pid": pid, "comm": comm, "path": paths.get(file)}
+
+rows = row_maker(tool, labels, order = ["read_bytes", "write_bytes"])
+
+def report(tick):
+    counts, sizes = calls.drain(), moved.drain()
+    taken = {file: new_paths.pop(file) for file in new_paths.keys()}
+    paths.update(taken)
+    tool.rows(tick, rows(
+        reads = only("read", counts),
+        read_bytes = only("read", sizes),
+        writes = only("write", counts),
+        write_bytes = only("write", sizes),
+    ))
+
+    # Some of these belong to what was counted after the drains.
+    paths.clear()
+    paths.update(taken)
+
+on_file_operation(tool, ["read", "write"], on_done)
+tool.run(report)
