@@ -34,6 +34,9 @@ func (in *Interner) Words() int { return len(in.list.Words) }
 // At returns the sequence with the given ID.
 func (in *Interner) At(id uint32) []uint32 { return in.list.At(id - 1) }
 
+// Holds reports whether these are the words with an ID.
+func (in *Interner) Holds(id uint32, words []uint32) bool { return equal(in.At(id), words) }
+
 // Intern returns the ID of words, copying them if they are new.
 func (in *Interner) Intern(words []uint32) uint32 {
 	if in.slots.crowded(in.list.Len() + 1) {
@@ -67,7 +70,7 @@ func (p *Predictor) Reset(records, words int) {
 func (p *Predictor) Intern(words []uint32) uint32 {
 	id := p.follows[p.last]
 	if id == 0 || !equal(p.At(id), words) {
-		if id = p.Interner.Intern(words); int(id) == len(p.follows) {
+		for id = p.Interner.Intern(words); int(id) >= len(p.follows); {
 			p.follows = append(p.follows, 0)
 		}
 		p.follows[p.last] = id

@@ -2,6 +2,9 @@ package reader
 
 import (
 	"debug/dwarf"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
@@ -142,38 +145,22 @@ type step struct {
 type abbrev struct {
 	action   action
 	children bool
-	aligned  bool // it has DW_AT_alignment
-	fixed    bool // it has size bytes, after any leading name
-	// A plain entry is fixed, and has only a name, a type and a constant
-	// value that matter. Most entries are, and are read without steps.
-	plain, leadingName bool
-	// A quick entry is a short, plain member or enumerator with full-width references.
-	quick bool
-	size  uint16
-	tail  uint16 // ignored bytes after the last step
-	// Masks are zero for what the entry lacks.
-	nameAt, typeAt, valueAt, siblingAt         uint16
-	nameClass                                  class
-	nameMask, typeMask, valueMask, siblingMask uint32
-	value                                      uint32 // if implicit
-	has                                        uint32 // a bit for each slot
-	tag                                        dwarf.Tag
-	steps                                      []step
+	aligned  bool   // it has DW_AT_alignment
+	far      bool   // some attribute can refer outside the unit
+	tail     uint16 // ignored bytes after the last step
+	has      uint32 // a bit for each slot
+	tag      dwarf.Tag
+	steps    []step
 }
-
-const (
-	maxQuick  = 32               // bytes in a quick entry
-	quickSpan = 1 + maxQuick + 4 // bytes that reading one may touch
-)
 
 // abbrevTable is one unit's abbreviations.
 type abbrevTable struct {
-	key    abbrevKey
-	dense  []abbrev // by code
-	sparse map[uint64]*abbrev
-	steps  []step
-	linked bool // some attribute can refer outside the unit
-	endian bool // some base type states its byte order
+	key     abbrevKey
+	dense   []*abbrev // by code
+	recipes []recipe  // likewise
+	sparse  map[uint64]*abbrev
+	linked  bool // some attribute can refer outside the unit
+	endian  bool // some base type states its byte order
 }
 
 type abbrevKey struct {
@@ -186,11 +173,77 @@ type abbrevKey struct {
 // maxAttributes bounds the work for an entry, whose attributes may take no bytes.
 const maxAttributes = 200
 
+// abbrevCache holds compiled abbreviations by their bytes, as units mostly have the same ones.
+type abbrevCache struct {
+	format format
+	known  []knownAbbrev // by hash
+	steps  []step        // scratch space
+}
+
+// knownAbbrev repeats what a table needs of it, to save a cache miss.
+type knownAbbrev struct {
+	text   abbrevText
+	recipe recipe
+	odd    bool // far or endian
+	*abbrev
+}
+
+// abbrevText is the bytes of an abbreviation, padded with zeros.
+type abbrevText [4]uint64
+
+// likelyText reads up to the first two zeros, which end all abbreviations but those with a constant of 0.
+// Its length is 0 if they are not near.
+func likelyText(data []byte) (text abbrevText, length int) {
+	const low = 0x7f7f7f7f7f7f7f7f
+	if len(data) < 8*len(text)+1 {
+		return text, 0
+	}
+	for i := range text {
+		text[i] = binary.LittleEndian.Uint64(data[8*i:])
+		pairs := text[i] | binary.LittleEndian.Uint64(data[8*i+1:])
+		if zeros := ^(pairs&low + low | pairs | low); zeros != 0 {
+			n := bits.TrailingZeros64(zeros) / 8
+			text[i] &= 1<<(8*n) - 1
+			return text, 8*i + n + 2
+		}
+	}
+	return text, 0
+}
+
+// next compiles the abbreviation at the cursor, unless it is known. The result is valid until the next call.
+func (t *abbrevCache) next(c *objfile.Cursor) *knownAbbrev {
+	const odd = 0x9e3779b97f4a7c15
+	text, length := likelyText(c.Data[c.Pos:])
+	hash := ((text[0]*odd+text[1])*odd + text[2] + text[3]) * odd
+	known := &t.known[(hash^hash>>29)*odd>>40&uint64(len(t.known)-1)]
+	if length > 2 && known.text == text {
+		c.Pos += length
+		return known
+	}
+	start := c.Pos
+	a := t.compile(c)
+	if c.Pos-start != length {
+		text = abbrevText{}
+	}
+	*known = knownAbbrev{text: text, abbrev: a, odd: a.far || a.statesByteOrder()}
+	if !t.format.bigEndian {
+		known.recipe = recipeFor(a)
+	}
+	return known
+}
+
+func (a *abbrev) statesByteOrder() bool {
+	return a.tag == dwarf.TagBaseType && a.has&(1<<slotEndianity) != 0
+}
+
 // compile reads the table at key.offset, and returns its length in bytes.
-func (t *abbrevTable) compile(key abbrevKey) int {
+func (t *abbrevTable) compile(key abbrevKey, cache *abbrevCache) int {
+	const twoByteCodes = 1 << 14
 	data := *key.data
-	*t = abbrevTable{key: key, dense: append(t.dense[:0], abbrev{}), steps: t.steps[:0]}
-	forms := key.format.forms()
+	*t = abbrevTable{key: key, dense: append(t.dense[:0], nil), recipes: append(t.recipes[:0], recipe{})}
+	if size := 1 << min(bits.Len(uint(len(data)/64)), 13); len(cache.known) < size || cache.format != key.format {
+		*cache = abbrevCache{format: key.format, known: make([]knownAbbrev, size)}
+	}
 	c := objfile.Cursor{Data: data, Section: key.section}
 	c.Seek(key.offset)
 	for c.Pos < len(data) {
@@ -198,29 +251,33 @@ func (t *abbrevTable) compile(key abbrevKey) int {
 		if code == 0 {
 			break
 		}
-		var a *abbrev
+		a := cache.next(&c)
 		if code == uint64(len(t.dense)) {
-			t.dense = append(t.dense, abbrev{})
-			a = &t.dense[code]
+			if t.dense = append(t.dense, a.abbrev); code < twoByteCodes {
+				t.recipes = append(t.recipes, a.recipe)
+			}
 		} else {
 			if t.sparse == nil {
 				t.sparse = map[uint64]*abbrev{}
 			}
-			a = new(abbrev)
-			t.sparse[code] = a
+			t.sparse[code] = a.abbrev
 		}
-		a.tag = dwarf.Tag(c.ULEB())
-		a.children = c.Fixed(1) != 0
-		t.compileAttributes(a, &c, forms)
-		a.chooseAction()
-		t.endian = t.endian || a.tag == dwarf.TagBaseType && a.has&(1<<slotEndianity) != 0
+		if a.odd {
+			t.linked, t.endian = t.linked || a.far, t.endian || a.statesByteOrder()
+		}
 	}
 	return c.Pos - int(key.offset)
 }
 
-func (t *abbrevTable) compileAttributes(a *abbrev, c *objfile.Cursor, forms *formTable) {
-	a.fixed, a.plain = true, !t.key.format.bigEndian
-	first := len(t.steps)
+func (t *abbrevCache) compile(c *objfile.Cursor) *abbrev {
+	a := &abbrev{tag: dwarf.Tag(c.ULEB()), children: c.Fixed(1) != 0}
+	t.compileAttributes(a, c, t.format.forms())
+	a.chooseAction()
+	return a
+}
+
+func (t *abbrevCache) compileAttributes(a *abbrev, c *objfile.Cursor, forms *formTable) {
+	t.steps = t.steps[:0]
 	for n := 0; ; n++ {
 		at := c.Pos
 		var attr, code uint64
@@ -241,47 +298,18 @@ func (t *abbrevTable) compileAttributes(a *abbrev, c *objfile.Cursor, forms *for
 		}
 		a.aligned = a.aligned || attr == uint64(dwarf.AttrAlignment)
 		far := s.class.far() || s.read == readIndirect
-		t.linked = t.linked || far
+		a.far = a.far || far
 		if s.slot == slotIgnored && s.read <= readFixed && !far {
-			a.tail, a.size = a.tail+uint16(s.width), a.size+uint16(s.width)
+			a.tail += uint16(s.width)
 			continue
 		}
-		if s.read == readFixed && s.width <= 8 && !t.key.format.bigEndian {
+		if s.read == readFixed && s.width <= 8 && !t.format.bigEndian {
 			s.mask = 1<<(8*s.width) - 1
 		}
-		a.place(&s, n)
 		a.has |= 1 << s.slot
 		a.tail, t.steps = 0, append(t.steps, s)
 	}
-	a.steps = t.steps[first:]
-	a.plain = a.plain && a.fixed
-}
-
-// place notes where a plain entry keeps its nth attribute.
-func (a *abbrev) place(s *step, n int) {
-	if n == 0 && s.slot == slotName && s.read == readString {
-		a.leadingName = true
-		return
-	}
-	at := a.size
-	a.size += uint16(s.width)
-	a.fixed = a.fixed && s.read <= readFixed
-	mask, narrow := uint32(uint64(1)<<(8*s.width)-1), s.width <= 4
-	switch {
-	case s.slot == slotName && narrow && (s.class == classStrOffset || s.class == classStrIndex):
-		a.nameAt, a.nameMask, a.nameClass = at, mask, s.class
-	case s.slot == slotType && narrow && s.class == classUnitRef:
-		a.typeAt, a.typeMask = at, mask
-	case s.slot == slotValue && s.read == readFixed && narrow && s.class == classUnsigned:
-		a.valueAt, a.valueMask = at, mask
-	case s.slot == slotValue && s.read == readConstant && s.constant == int64(uint32(s.constant)):
-		a.value = uint32(s.constant)
-	case s.slot == slotSibling && s.mask != 0 && narrow && s.class == classUnitRef:
-		a.siblingAt, a.siblingMask = at, mask
-	case s.slot == slotSize && a.tag == dwarf.TagPointerType:
-	default:
-		a.plain = false
-	}
+	a.steps = slices.Clone(t.steps)
 }
 
 func (a *abbrev) chooseAction() {
@@ -306,9 +334,6 @@ func (a *abbrev) chooseAction() {
 	case a.action == actSkipTree && a.has&(1<<slotSibling) == 0:
 		a.action = actSkip
 	}
-	const whole = 1<<32 - 1
-	a.quick = a.plain && !a.children && !a.leadingName && a.size <= maxQuick && a.nameClass == classStrOffset && a.nameMask == whole &&
-		(a.action == actMember && a.typeMask == whole || a.action == actEnumerator && a.has&(1<<slotValue) != 0)
 }
 
 func (a *abbrev) hasExpression() bool {

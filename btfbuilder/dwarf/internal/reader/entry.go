@@ -90,7 +90,7 @@ func (u *unit) abbrevAt(pos int) (a *abbrev, next int) {
 		return nil, u.Pos
 	}
 	if code < uint64(len(u.abbrevs.dense)) {
-		return &u.abbrevs.dense[code], u.Pos
+		return u.abbrevs.dense[code], u.Pos
 	}
 	if a = u.abbrevs.sparse[code]; a == nil {
 		u.failAt(pos, "abbreviation %d is not defined", code)
@@ -249,7 +249,7 @@ func (w *worker) abbrevsFor(key abbrevKey, tables map[abbrevKey]*abbrevTable) *a
 		table = tables[key]
 	}
 	if table.key != key {
-		w.in.spend(4*table.compile(key), key.section, key.offset)
+		w.in.spend(4*table.compile(key, &w.abbrevCache), key.section, key.offset)
 	}
 	return table
 }

@@ -97,8 +97,8 @@ func (w *worker) identify(e *entry) (id identity) {
 }
 
 // eachChild visits the parameters and annotations of parent, and the
-// annotations of the parameters.
-func (w *worker) eachChild(parent *entry, visit func(child *entry, depth int)) {
+// annotations of the parameters. It stops at any other child once enough says so.
+func (w *worker) eachChild(parent *entry, enough func() bool, visit func(child *entry, depth int)) {
 	child, u := &w.child, parent.unit
 	if !parent.children {
 		return
@@ -114,6 +114,9 @@ func (w *worker) eachChild(parent *entry, visit func(child *entry, depth int)) {
 			inParameter = a.action == actParameter || a.tag == tagGNUParameterPack
 		}
 		wanted := (depth == 1 || depth == 2 && inParameter) && (a.action == actParameter || a.action == actPart)
+		if !wanted && depth == 1 && !inParameter && enough() {
+			break
+		}
 		next := 0
 		if wanted || a.children && a.has&(1<<slotSibling) != 0 {
 			u.decodeAs(a, pos, body, child)
@@ -200,7 +203,9 @@ func (w *worker) keepTags(tags []annotation) int32 {
 
 func (w *worker) readParameters(fn *entry) (tags []annotation, variadic bool) {
 	w.parameters = w.parameters[:0]
-	w.eachChild(fn, func(child *entry, depth int) {
+	// GCC has no annotations, and keeps the parameters of a C function together.
+	enough := func() bool { return len(w.parameters) > 0 && fn.unit.byGCC && fn.unit.language == languageC }
+	w.eachChild(fn, enough, func(child *entry, depth int) {
 		switch child.tag {
 		case dwarf.TagFormalParameter:
 			id := w.identify(child)
@@ -275,14 +280,17 @@ func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved,
 	if i := slices.IndexFunc(w.parameters[:checked], func(p parameter) bool { return !p.inRegister }); i >= 0 {
 		checked = i
 	}
-	located, right, strayed, afterPrologue := 0, 0, false, false
-	w.eachChild(fn, func(child *entry, _ int) {
+	seen, located, right, strayed, afterPrologue := 0, 0, 0, false, false
+	w.eachChild(fn, func() bool { return seen == len(w.parameters) }, func(child *entry, _ int) {
 		if child.tag != dwarf.TagFormalParameter {
 			return
 		}
 		i, found := w.parameterAt(uint32(child.pos))
 		if !found {
 			i, found = w.parameterAt(w.ref(child, slotOrigin))
+		}
+		if found {
+			seen++
 		}
 		place := w.placeAt(child, address)
 		if place.kind != nowhere {

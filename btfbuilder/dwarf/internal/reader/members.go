@@ -51,7 +51,7 @@ func (w *worker) composite(e *entry) {
 		if tag.Name == 0 {
 			tag.Name = w.keyOf([]byte("__unnamed__"))
 		}
-		w.declare(e, tag)
+		w.declare(e.pos, tag)
 		if e.children {
 			w.push(e, frame{node: -1, scope: w.top.scope})
 		}

@@ -1,7 +1,9 @@
 package reader
 
 import (
+	"cmp"
 	"math/bits"
+	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
 )
@@ -23,10 +25,10 @@ const (
 	neverFilled = ^uint32(0) // an ordinal
 )
 
-type node struct {
-	start, end uint32 // of its shape, in worker.words; equal once that is interned
-	label      uint32 // how others refer to it: a hole or a shape; 0 or busy until known
-}
+// node is where a type's shape is in worker.words. The two are equal once that is interned.
+//
+// Its label, in worker.labels, is how others refer to it: a hole or a shape; 0 or busy until known.
+type node struct{ start, end uint32 }
 
 const (
 	busy = ^uint32(0)
@@ -77,40 +79,57 @@ func (w *worker) hole(tag flat.Tag, ordinal uint32) uint32 {
 	return w.keep([]uint32{0, tag.Name, flat.Info(flat.Void, 0), uint32(tag.Kind), ordinal})
 }
 
-// keep interns a shape and notes that this job has it.
-func (w *worker) keep(shape []uint32) uint32 {
-	id := w.shapes.Intern(shape)
-	if int(id>>6) == len(w.inJob) {
-		w.inJob, w.filled = append(w.inJob, 0), append(w.filled, 0)
-	}
-	w.inJob[id>>6] |= 1 << (id & 63)
-	return id
+// tagged is a node that declares or defines a tag.
+type tagged struct {
+	node, name uint32
+	kind       flat.Kind
+	defines    bool
+	private    bool // it does not take part in the tag's first hole
 }
 
 // declare makes the node of a declaration. In one unit it means that unit's
 // definition; among several, nothing is assumed.
-func (w *worker) declare(e *entry, tag flat.Tag) {
-	ordinal := uint32(0)
-	if len(w.units) > 1 || w.inFunction() {
-		ordinal = neverFilled
-	}
-	w.nodes[w.reserveNode(e.pos)].label = w.hole(tag, ordinal)
+func (w *worker) declare(pos int, tag flat.Tag) {
+	w.tagged = append(w.tagged, tagged{uint32(w.reserveNode(pos)), tag.Name, tag.Kind, false, len(w.units) > 1 || w.inFunction()})
 }
 
 // define makes a node fill a hole of its own. The first hole of a tag is for
 // the definition that the whole unit sees.
 func (w *worker) define(index int, tag flat.Tag, local bool) {
-	var hole uint32
-	if !local {
-		hole = w.hole(tag, 0)
+	w.tagged = append(w.tagged, tagged{uint32(index), tag.Name, tag.Kind, true, local})
+}
+
+// labelTagged gives those nodes their holes.
+func (w *worker) labelTagged() {
+	for _, t := range w.tagged { // so that the cache misses overlap
+		w.touched += w.memoFor(t.name, 0, 0).id
 	}
-	if local || w.filled[hole>>6]>>(hole&63)&1 != 0 {
-		w.namesakes[tag]++
-		hole = w.hole(tag, w.namesakes[tag])
+	for _, t := range w.tagged {
+		var hole uint32
+		tag := flat.Tag{Name: t.name, Kind: t.kind}
+		if t.private {
+			tag.Name = w.canonical(tag.Name)
+		} else {
+			hole, tag.Name = w.firstHole(tag)
+		}
+		if !t.defines {
+			if hole == 0 {
+				hole = w.hole(flat.Tag{Name: cmp.Or(tag.Name, w.keyOf([]byte("__unnamed__"))), Kind: t.kind}, neverFilled)
+			}
+			w.labels[t.node] = hole
+			continue
+		}
+		shape := w.words[w.nodes[t.node].start:]
+		if shape[1] = tag.Name; tag.Name == 0 {
+			continue
+		}
+		if t.private || w.filled[hole>>6]>>(hole&63)&1 != 0 {
+			w.namesakes[tag]++
+			hole = w.hole(tag, w.namesakes[tag])
+		}
+		w.filled[hole>>6] |= 1 << (hole & 63)
+		w.labels[t.node], shape[0] = hole, hole
 	}
-	w.filled[hole>>6] |= 1 << (hole & 63)
-	n := &w.nodes[index]
-	n.label, w.words[n.start] = hole, hole
 }
 
 // rankNodes lets references be followed, once all the job's nodes are made.
@@ -125,11 +144,25 @@ func (w *worker) rankNodes() {
 
 // internNodes turns all the job's nodes into shapes.
 func (w *worker) internNodes() {
-	for i := range w.nodes {
-		if n := &w.nodes[i]; n.start != n.end && w.words[n.start+2] != flat.Info(flat.Void, 0) {
-			w.intern(n, 0)
+	w.labels = slices.Grow(w.labels[:0], len(w.nodes))[:len(w.nodes)]
+	clear(w.labels)
+	w.labelTagged()
+	w.labelDerived()
+	for i, n := range w.nodes {
+		if n.start != n.end && w.words[n.start+2] != flat.Info(flat.Void, 0) {
+			w.intern(i, 0)
 		}
 	}
+}
+
+// knownLabel returns the label of the entry at a position, if it has one yet, and else 0 or busy.
+func knownLabel(pos uint32, isNode []uint64, ranks, labels []uint32) uint32 {
+	if int(pos>>6) < len(isNode) {
+		if word := isNode[pos>>6] << (63 - pos&63); int64(word) < 0 {
+			return labels[int(ranks[pos>>6])+bits.OnesCount64(word)-1]
+		}
+	}
+	return 0
 }
 
 func (w *worker) nodeIndex(ref uint32) int {
@@ -150,51 +183,59 @@ func (w *worker) notAType(pos uint32) {
 // labelOf returns what stands for a reference in a shape. That is 0 for void.
 func (w *worker) labelOf(ref uint32, depth int) uint32 {
 	for hops := 0; ref != 0; hops++ {
-		n := &w.nodes[w.nodeIndex(ref)]
-		if n.label != 0 && n.label != busy {
-			return n.label
+		index := w.nodeIndex(ref)
+		n, label := w.nodes[index], &w.labels[index]
+		if *label != 0 && *label != busy {
+			return *label
 		}
-		if n.label == 0 && w.words[n.start+2] == flat.Info(flat.Void, 0) { // an alias
+		if *label == 0 && w.words[n.start+2] == flat.Info(flat.Void, 0) { // an alias
 			if hops == maxChain {
 				w.unitAt(ref).failAt(int(ref), "the type is defined by itself")
 			}
 			ref = w.words[n.start+3]
 			continue
 		}
-		if n.label == busy || depth == maxDepth {
+		if *label == busy || depth == maxDepth {
 			w.namesakes[flat.Tag{}]++
-			n.label = w.hole(flat.Tag{}, w.namesakes[flat.Tag{}])
-			w.words[n.start] = n.label
+			*label = w.hole(flat.Tag{}, w.namesakes[flat.Tag{}])
+			w.words[n.start] = *label
 		} else {
-			w.intern(n, depth+1)
+			w.intern(index, depth+1)
 		}
-		return n.label
+		return *label
 	}
 	return 0
 }
 
-func (w *worker) intern(n *node, depth int) {
+func (w *worker) intern(index, depth int) {
+	n, label := &w.nodes[index], &w.labels[index]
 	shape := w.words[n.start:n.end]
-	if n.end = n.start; n.label == 0 {
-		n.label = busy
+	if n.end = n.start; *label == 0 {
+		*label = busy
 	}
 	rec := flat.Record(shape[1:])
 	for at, to, step := rec.Refs(); at < to; at += step {
-		// Most references are to entries that have their labels already.
-		if ref := rec[at]; int(ref>>6) < len(w.isNode) {
-			if word, bit := w.isNode[ref>>6], uint64(1)<<(ref&63); word&bit != 0 {
-				if label := w.nodes[int(w.ranks[ref>>6])+bits.OnesCount64(word&(bit-1))].label; label+1 > 1 {
-					rec[at] = label
-					continue
-				}
-			}
+		if at = w.labelKnown(rec[:to], at, step); at < to {
+			rec[at] = w.labelOf(rec[at], depth)
 		}
-		rec[at] = w.labelOf(rec[at], depth)
 	}
 	if w.in.repeatsNames {
 		rec.Rename(w.canonical)
 	}
-	if id := w.keep(shape); n.label == busy {
-		n.label = id
+	if id := w.keep(shape); *label == busy {
+		*label = id
 	}
+}
+
+// labelKnown replaces references by labels, and stops at the first that has none yet.
+func (w *worker) labelKnown(refs []uint32, at, step int) int {
+	isNode, ranks, labels := w.isNode, w.ranks, w.labels
+	for ; at < len(refs); at += step {
+		label := knownLabel(refs[at], isNode, ranks, labels)
+		if label+1 <= 1 {
+			break
+		}
+		refs[at] = label
+	}
+	return at
 }

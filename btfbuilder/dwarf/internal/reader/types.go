@@ -226,7 +226,7 @@ func (w *worker) enum(e *entry) {
 	}
 	switch {
 	case e.flag(slotDeclaration) && name != 0 && (!sized || size == 4):
-		w.declare(e, flat.Tag{Name: name, Kind: flat.Enum})
+		w.declare(e.pos, flat.Tag{Name: name, Kind: flat.Enum})
 	case size == 16: // as an integer, it can still be a bitfield's type
 		w.omit(enumerators, name)
 		spelling, flags := "unsigned __int128", uint32(0)

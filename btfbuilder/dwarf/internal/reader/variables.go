@@ -43,7 +43,7 @@ func (w *worker) variable(e *entry) {
 		return
 	}
 	var tags []annotation
-	w.eachChild(e, func(child *entry, _ int) {
+	w.eachChild(e, func() bool { return false }, func(child *entry, _ int) {
 		if child.tag != tagLLVMAnnotation {
 			return
 		}

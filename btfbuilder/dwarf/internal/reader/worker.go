@@ -45,16 +45,19 @@ func (s shapeBits) mask() uint64 { return uint64(s.bits[1])<<32 | uint64(s.bits[
 type worker struct {
 	nestArrays bool
 
-	in      *input
-	info    objfile.Window
-	windows [objfile.SectionKinds]objfile.Window
-	abbrevs abbrevTable
-	reread  int // bytes not yet charged to the budget
+	in          *input
+	info        objfile.Window
+	windows     [objfile.SectionKinds]objfile.Window
+	abbrevs     abbrevTable
+	abbrevCache abbrevCache
+	reread      int // bytes not yet charged to the budget
 
 	// What lasts for the file.
 	shapes        flat.Predictor
 	strings       flat.Strings
 	canonicalKeys [1 << canonicalBits]struct{ key, canonical uint32 }
+	memos         []memo
+	fillings      []uint32 // by hole
 	omitted       omissions
 	foreign       bool     // it has met something that needs legalise
 	skipped       bool     // it has passed over a unit for its language
@@ -65,6 +68,9 @@ type worker struct {
 	job                *job
 	units              []unit
 	nodes, extras      []node
+	derivedNodes       []uint32 // most of the pointers, qualifiers and typedefs
+	labels             []uint32 // by node
+	tagged             []tagged
 	firstExtra         int
 	words              []uint32
 	isNode             []uint64 // a bit for each position
@@ -97,6 +103,7 @@ type worker struct {
 	placed       []placedMember
 	joined       []byte
 	unpacked     [4]byte
+	touched      uint32 // keeps the compiler from dropping the loads that warm the cache
 }
 
 func (w *worker) reset(in *input) {
@@ -109,6 +116,7 @@ func (w *worker) reset(in *input) {
 	w.shapes.Reset(shapes, 12*shapes)
 	w.strings.Reset(shapes / 4)
 	clear(w.canonicalKeys[:])
+	w.resetMemos(shapes)
 	w.global = append(slices.Grow(w.global[:0], shapes), 0)
 	w.inJob, w.filled = append(w.inJob[:0], 0), append(w.filled[:0], 0)
 	w.namesakes, w.scopedDeclarations = map[flat.Tag]uint32{}, map[uint32]uint32{}
@@ -169,7 +177,8 @@ func (w *worker) begin(j *job) {
 	w.nodes, w.extras, w.words = w.nodes[:0], w.extras[:0], w.words[:0]
 	w.pending, w.bitfields, w.tags = w.pending[:0], w.bitfields[:0], w.tags[:0]
 	w.functionEntries, w.index, w.memberEnd = w.functionEntries[:0], 0, 0
-	w.composites, w.paddedArrays = w.composites[:0], w.paddedArrays[:0]
+	w.tagged = w.tagged[:0]
+	w.composites, w.paddedArrays, w.derivedNodes = w.composites[:0], w.paddedArrays[:0], w.derivedNodes[:0]
 	words := len(w.units[len(w.units)-1].Data)/64 + 1
 	w.isNode = slices.Grow(w.isNode[:0], words)[:words]
 	clear(w.isNode)
