@@ -14,8 +14,8 @@ import (
 )
 
 // Encode returns the program as the loader takes it, with func and line info.
-// It asks each map for its handle, and kfunc for each kernel function's type id.
-func (p *Program) Encode(kfunc func(name string) (btf.TypeID, error)) (asm.Instructions, error) {
+// It asks each map for its handle, and has resolve complete each instruction with a Kfunc or a Symbol.
+func (p *Program) Encode(resolve func(ins *Instruction, raw *asm.Instruction) error) (asm.Instructions, error) {
 	lines, err := p.lineInfo()
 	if err != nil {
 		return nil, fmt.Errorf("line info: %w", err)
@@ -23,7 +23,7 @@ func (p *Program) Encode(kfunc func(name string) (btf.TypeID, error)) (asm.Instr
 	code := make(asm.Instructions, len(p.Code))
 	for i := range p.Code {
 		ins := &p.Code[i]
-		if code[i], err = ins.bind(kfunc); err != nil {
+		if code[i], err = ins.bind(resolve); err != nil {
 			return nil, blame(ins.At, "%w", err)
 		}
 		if ins.Begins != nil {
@@ -78,7 +78,7 @@ func (ins *Instruction) encodable() asm.Instruction {
 	return raw
 }
 
-func (ins *Instruction) bind(kfunc func(name string) (btf.TypeID, error)) (asm.Instruction, error) {
+func (ins *Instruction) bind(resolve func(*Instruction, *asm.Instruction) error) (asm.Instruction, error) {
 	raw := ins.encodable()
 	switch {
 	case ins.Map != nil:
@@ -88,9 +88,8 @@ func (ins *Instruction) bind(kfunc func(name string) (btf.TypeID, error)) (asm.I
 		}
 		err = raw.AssociateMap(handle)
 		return raw, err
-	case ins.Kfunc != "":
-		id, err := kfunc(ins.Kfunc)
-		raw.Constant = int64(id)
+	case ins.Kfunc != "", ins.Symbol != nil:
+		err := resolve(ins, &raw)
 		return raw, err
 	}
 	return raw, nil
@@ -103,6 +102,11 @@ const (
 	MaxColumn = 1<<columnBits - 1
 	MaxLine   = 1<<(32-columnBits) - 1
 )
+
+// Position is that word.
+func Position(at source.Location) uint32 {
+	return uint32(min(max(at.Line, 0), MaxLine)<<columnBits | min(max(at.Column, 0), MaxColumn))
+}
 
 // lineInfo returns a record wherever the line changes, with an index into Code
 // as its offset. A btf.Line can only be made by parsing, so it goes through
@@ -126,8 +130,7 @@ func (p *Program) lineInfo() (btf.LineOffsets, error) {
 			continue
 		}
 		last = at
-		position := min(max(at.Line, 0), MaxLine)<<columnBits | min(max(at.Column, 0), MaxColumn)
-		for _, word := range []uint32{uint32(i), intern(at.File), intern(at.Text), uint32(position)} {
+		for _, word := range []uint32{uint32(i), intern(at.File), intern(at.Text), Position(at)} {
 			records = order.AppendUint32(records, word)
 		}
 	}

@@ -49,7 +49,7 @@ func Split(name string, flat []Instruction, at source.Location) *Func {
 			byName[current.Name] = current
 			if ins.origin != nil {
 				byOrigin[ins.origin] = current
-				current.License = ins.origin.License
+				current.License, current.Prototypes = ins.origin.License, ins.origin.Prototypes
 				continue
 			}
 			ins.Begins = nil

@@ -23,6 +23,8 @@ type Func struct {
 	Prune bool
 	// License is declared to the kernel for a main function; "" means GPL.
 	License string
+	// Prototypes are the kernel's functions whose parameters a main function reads by position.
+	Prototypes []*btf.Func
 }
 
 var longType = &btf.Int{Name: "long", Size: 8, Encoding: btf.Signed}

@@ -40,8 +40,12 @@ type Instruction struct {
 	Begins *btf.Func
 	// Prunable lets Link drop the instruction if nothing reaches it.
 	Prunable bool
-	// Relocation names what a CO-RE instruction needs from the kernel's types.
-	Relocation string
+	// Relocation is what a CO-RE instruction needs from the kernel's types.
+	Relocation *Relocation
+	// Symbol is the kernel's variable or function that an object's instruction refers to.
+	Symbol *Symbol
+	// Bound says why the instruction is right only for this kernel or this session.
+	Bound string
 	// Flaw says why the instruction cannot be linked, where its text left something out.
 	Flaw string
 

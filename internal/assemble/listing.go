@@ -211,6 +211,9 @@ func (ins *Instruction) wideOperand() string {
 	if ins.Callee != nil {
 		return "subprog[" + ins.Callee.Name + "]"
 	}
+	if ins.Symbol != nil {
+		return "ksym[" + ins.Symbol.Declaration.TypeName() + "]"
+	}
 	if !raw.IsLoadFromMap() {
 		return fmt.Sprintf("%#x", uint64(raw.Constant))
 	}

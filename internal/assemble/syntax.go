@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/internal/source"
 )
@@ -50,6 +51,7 @@ var forms = sync.OnceValue(func() (all []form) {
 	add(`REG = \( s(8|16|32) \) REG`, (*operands).signExtension)
 	add(`REG = (be|le|bswap)(16|32|64)\s+REG`, (*operands).byteSwap)
 	add(`REG = map\[(.+?)\](?:\[0\] \+ NUM)?`, (*operands).mapAddress)
+	add(`REG = ksym\[(\w+)\]`, (*operands).symbol)
 	add(`REG = subprog\[(.+)\]`, (*operands).callback)
 	add(`lock \* TYPE \( ADDRESS \) ([+&|^])= REG`, (*operands).locked)
 	add(`REG = atomic(?:64)?_(\w+) \( TYPE \( ADDRESS \) ,(?: [rw]0 ,)? REG \)`, (*operands).fetch)
@@ -351,6 +353,13 @@ func isDistance(text string) bool {
 
 func (o *operands) callback() statement {
 	return statement{Instruction: FuncRef(o.register(1), nil, source.Location{}), goal: o.match[2]}
+}
+
+// symbol loads the address of a kernel variable, whose type the text does not give.
+func (o *operands) symbol() statement {
+	s := plain(asm.LoadImm(o.register(1), 0, asm.DWord))
+	s.Symbol = &Symbol{Declaration: &btf.Var{Name: o.match[2], Linkage: btf.ExternVar}}
+	return s
 }
 
 func (o *operands) mapAddress() statement {

@@ -32,6 +32,9 @@ func builtinAddressOf(t *typer, in invocation) value {
 	whole := pointer.target(t)
 	offset, typ, err := member.Offset(whole.typ, memberPath(t, in.args[1]))
 	t.check(err)
+	if t.elsewhere != nil {
+		return t.memory.addressOf(whole.follow(t.memory, memberPath(t, in.args[1])))
+	}
 	return t.memory.addressOf(&object{typ: typ, place: place{base: pointer, offset: int64(offset)}})
 }
 
@@ -40,7 +43,11 @@ func builtinContainerOf(t *typer, in invocation) value {
 	typ := typeArgument(t, in.args[1], "the second argument of container_of")
 	offset, err := member.Within(typ, memberPath(t, in.args[2]), pointer.pointee)
 	t.check(err)
-	container := t.compute(pointerTo(typ), &containerOp{Member: pointer, Offset: int64(offset)})
+	distance := literal(int64(offset))
+	if t.elsewhere != nil {
+		distance = t.memory.addressOf((&object{typ: typ, place: place{base: literal(0)}}).follow(t.memory, memberPath(t, in.args[2])))
+	}
+	container := t.compute(pointerTo(typ), &containerOp{Member: pointer, Offset: distance})
 	container.kernel = pointer.kernel
 	return container
 }
@@ -55,13 +62,12 @@ func memberPath(t *typer, v value) string {
 
 // containerOp is the address of the struct that a member lies in, or NULL for NULL.
 type containerOp struct {
-	Member *scalar
-	Offset int64
+	Member, Offset *scalar
 }
 
 func (op *containerOp) evaluate(g *generator) ir.Operand {
 	address := g.LowBits(g.number(op.Member), 64)
 	// All ones unless the address is zero. A branch would cost the verifier more.
 	present := g.op(asm.ArSh, g.ALU(asm.Or, address, g.ALU(asm.Sub, ir.Imm(0), address)), 63)
-	return g.ALU(asm.And, g.op(asm.Sub, address, op.Offset), present)
+	return g.ALU(asm.And, g.ALU(asm.Sub, address, op.Offset.operand), present)
 }

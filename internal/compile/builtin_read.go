@@ -31,7 +31,7 @@ func regionOf(t *typer, v value, callee string) (src place, size int) {
 		if array, ok := btf.UnderlyingType(o.typ).(*btf.Array); ok && array.Nelems <= 1 && !o.local {
 			return o.place, 0
 		}
-		return o.place, t.sizeof(o.typ)
+		return t.memory.pin(o).place, t.sizeof(o.typ)
 	}
 	return place{base: t.ints.integer(v, "the pointer given to "+callee)}, 0
 }
@@ -171,6 +171,7 @@ func builtinCast(t *typer, in invocation) value {
 		if !o.local {
 			v = t.memory.addressOf(o)
 		} else if !isPointer(to) && t.sizeof(to) <= t.sizeof(o.typ) {
+			t.memory.assumeLayout(to, nil)
 			return t.memory.load(&object{typ: to, place: o.place}, false)
 		}
 	}

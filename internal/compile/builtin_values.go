@@ -41,6 +41,7 @@ func builtinLen(t *typer, in invocation) value {
 		return &constant{starlark.MakeInt(len(x.items))}
 	case *object:
 		if array, ok := btf.UnderlyingType(x.typ).(*btf.Array); ok && array.Nelems > 0 {
+			t.memory.assumeLength(x.access)
 			return &constant{starlark.MakeUint(uint(array.Nelems))}
 		}
 	}

@@ -38,6 +38,9 @@ const mostCgroupLevels = 1<<31 - 1
 func cgroupsAreV1(t *typer) bool {
 	version, err := t.script.CgroupVersion()
 	t.check(err)
+	if version == 1 {
+		t.onlyHere("current.cgroup", "it follows this machine's v1 hierarchy; bpf.get_current_cgroup_id() has the id in v2")
+	}
 	return version == 1
 }
 

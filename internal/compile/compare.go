@@ -168,6 +168,7 @@ func (c *comparer) contents(v value) value {
 	if isArray && (array.Nelems == 0 || o.extent != nil) {
 		c.refuse("the length of %s is not known; compare its elements, or read it with str() or bytes()", o.describe())
 	}
+	o = c.memory.pin(o)
 	if shape, ok := blobShapeOf(o.typ); ok && shape.class == text {
 		return c.memory.readString(o.place, shape.length, false)
 	} else if ok && shape.class == fixedBytes {

@@ -111,7 +111,7 @@ const maxTypingRuns = 16
 
 // Compile compiles fn, which takes the context or nothing.
 func Compile(fn *starlark.Function, script Script, kernel Kernel, target Target) (*Probe, error) {
-	return compile(fn, environment{script, kernel, target}, nil)
+	return compile(fn, environment{script, kernel, target, nil}, nil)
 }
 
 // Listings are a probe as each pass leaves it.
@@ -120,7 +120,7 @@ type Listings struct{ Typed, IR, Optimized string }
 // List is Compile for someone who wants to see the passes at work.
 func List(fn *starlark.Function, script Script, kernel Kernel, target Target) (*Probe, Listings, error) {
 	var listings Listings
-	probe, err := compile(fn, environment{script, kernel, target}, &listings)
+	probe, err := compile(fn, environment{script, kernel, target, nil}, &listings)
 	return probe, listings, err
 }
 
@@ -147,6 +147,9 @@ func compile(fn *starlark.Function, env environment, listings *Listings) (probe 
 		}
 		probe = g.finish(fn.Name())
 		probe.Entry = entry
+		if env.elsewhere == nil {
+			bindHere(probe.Main)
+		}
 		if listings != nil {
 			listings.Optimized = g.Listing(names)
 		}

@@ -18,7 +18,9 @@ type constants struct {
 
 // capture returns what a probe sees of one of the script's values.
 func (cs *constants) capture(v starlark.Value) value {
-	switch resource := cs.script.Resource(v).(type) {
+	resource := cs.script.Resource(v)
+	cs.checkCaptured(v, resource)
+	switch resource := resource.(type) {
 	case Map:
 		return &mapValue{resource}
 	case Aggregation:
@@ -169,6 +171,7 @@ func (cs *constants) itemsLike(model *tuple, v value) ([]value, bool) {
 }
 
 func (cs *constants) member(c *constant, name string) value {
+	cs.checkMember(c.Value, name)
 	owner, ok := bounded.Methods(c.Value).(starlark.HasAttrs)
 	if !ok {
 		return cs.noAttribute(c.describe(), name)

@@ -39,6 +39,8 @@ func (*context) attribute(t *typer, name string) value {
 		t.refuseMissing("%w", err)
 	case arg.Unavailable != "":
 		t.refuseMissing("ctx.%s cannot be read here: %s", name, arg.Unavailable)
+	case t.elsewhere != nil:
+		return anchoredArgument(t, arg)
 	}
 	return readArgument(t, arg)
 }
@@ -70,7 +72,7 @@ func readArgument(t *typer, arg hook.Argument) value {
 	case where.Form == hook.ContextAddress:
 		return t.compute(unsigned64, &contextAddressOp{})
 	case where.Form == hook.DataLoc, where.Form == hook.RelLoc:
-		return variableField(t, arg)
+		return fieldAt(t, arg, t.compute(unsigned(32), &contextFieldOp{Offset: where.Offset, Size: 4}))
 	case where.Size != 0:
 		return t.memory.loadScalar(argumentObject(t, arg), typ, where.Size)
 	case where.Form != hook.Direct, len(where.Through) > 0: // in memory
@@ -163,9 +165,8 @@ func (*contextAddressOp) evaluate(g *generator) ir.Operand {
 	return g.Opaque(g.Context())
 }
 
-// variableField reads a tracepoint's field that lies after its fixed part.
-func variableField(t *typer, arg hook.Argument) value {
-	where := t.compute(unsigned(32), &contextFieldOp{Offset: arg.Place.Offset, Size: 4})
+// fieldAt reads a tracepoint's field that lies after its fixed part, given the word that says where.
+func fieldAt(t *typer, arg hook.Argument, where *scalar) value {
 	data := t.compute(unsigned64, &fieldAddressOp{Location: where})
 	data.kernel = true
 	at := place{base: data, extent: t.ints.alu(unsigned(16), asm.RSh, where, literal(16))}

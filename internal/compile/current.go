@@ -153,6 +153,7 @@ func processID(t *typer, ofProcess bool) value {
 		}
 		return helperBits(t, asm.FnGetCurrentPidTgid, 0, 31)
 	}
+	t.onlyHere("current.pid or current.tid", "it counts in the PID namespace that bpfsh is in; bpf.get_current_pid_tgid() has the initial namespace's ids")
 	var task value = currentTask(t)
 	if ofProcess {
 		task = t.follow(task, "group_leader")

@@ -10,6 +10,7 @@ func builtinExit(t *typer, in invocation) value {
 	if len(in.written.all()) > 0 {
 		t.refuse("in a probe, exit takes no status: it ends the script's wait() or every(), and the script can then exit with one")
 	}
+	t.onlyHere("exit", "it ends a script's wait; return instead")
 	t.emit(&exitOp{})
 	return none
 }

@@ -15,15 +15,20 @@ type generator struct {
 	exit     *ir.Label
 	faults   []Fault
 	numbers  map[Fault]int
-	counters *struct{ assemble.Map } // set once the faults are known
+	counters *faultCounters
 
 	frameRoles, nameFormat assemble.Map // made for the first kernel stack that needs them
 }
 
+// faultCounters gets its map once the faults are known.
+type faultCounters struct{ assemble.Map }
+
+func (c *faultCounters) String() string { return assemble.MapName(c.Map) }
+
 func newGenerator(env environment, start source.Location) *generator {
 	return &generator{
 		Builder: ir.NewBuilder(start), environment: env, exit: new(ir.Label),
-		numbers: map[Fault]int{}, counters: &struct{ assemble.Map }{},
+		numbers: map[Fault]int{}, counters: new(faultCounters),
 	}
 }
 

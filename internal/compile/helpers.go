@@ -24,6 +24,7 @@ var helperBuiltins = []builtin{
 program(probe, "rawtracepoint").run()`,
 		code: func(t *typer, in invocation) value {
 			buffer := t.memory.zeroObject(typeArgument(t, in.args[0], "the argument of bpf.buffer"))
+			t.memory.assumeLayout(buffer.typ, nil)
 			buffer.writable = true
 			return buffer
 		},

@@ -19,7 +19,7 @@ func beginElement(t *typer) {
 	element, err := t.target.Argument(hook.ElementArgument)
 	t.check(err)
 	meta, err := t.target.Argument(hook.MetaArgument)
-	t.emit(&beginElementOp{Element: element.Place.Offset, Meta: meta.Place.Offset, Paced: err == nil})
+	t.emit(&beginElementOp{Element: element.Place.Offset, Meta: meta.Place.Offset, Paced: err == nil && t.elsewhere == nil})
 }
 
 // beginElementOp ends the run that follows the last object.

@@ -8,6 +8,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
@@ -51,7 +52,7 @@ func (m *memory) addressOf(o *object) *scalar {
 	if o.local {
 		m.refuse("%s is the probe's own copy, and has no address", o.describe())
 	}
-	s := m.compute(pointerTo(o.typ), &addressOp{Base: o.base, Offset: o.offset})
+	s := m.compute(pointerTo(o.typ), &addressOp{Base: o.base, Offset: o.offset, Access: o.access})
 	s.trusted, s.argument, s.kernel = o.base.trusted, o.base.argument, o.base.kernel
 	return s
 }
@@ -60,16 +61,17 @@ func (m *memory) addressOf(o *object) *scalar {
 type addressOp struct {
 	Base   *scalar
 	Offset int64
+	Access *assemble.Relocation
 }
 
 func (op *addressOp) evaluate(g *generator) ir.Operand {
-	return g.op(asm.Add, op.Base.operand, op.Offset)
+	return g.displace(g.op(asm.Add, op.Base.operand, op.Offset), op.Access)
 }
 
 // copyObject copies all of src to local memory.
 func (m *memory) copyObject(dst place, src *object) {
 	size := m.sizeof(src.typ)
-	m.emit(&copyOp{To: dst, From: src.place, Size: size})
+	m.emit(&copyOp{To: dst, From: m.pin(src).place, Size: size})
 }
 
 // copyOp copies from any memory to local memory.
@@ -118,7 +120,7 @@ func (m *memory) load(o *object, snapshot bool) value {
 	switch typ := btf.UnderlyingType(o.typ).(type) {
 	case *btf.Array:
 		if codec.IsChar(typ.Type) && typ.Nelems > 1 && typ.Nelems <= maxString {
-			s := m.readString(o.place, int(typ.Nelems), false)
+			s := m.readString(m.pin(o).place, int(typ.Nelems), false)
 			if !o.local {
 				s.array = o
 			}
@@ -144,6 +146,13 @@ func (m *memory) load(o *object, snapshot bool) value {
 }
 
 func (m *memory) loadScalar(o *object, typ scalarType, size int) *scalar {
+	if o.access != nil {
+		m.assumeScalar(o.access)
+		if o.bits > 0 {
+			typ.bits = o.bits
+			return m.ints.narrow(typ, 64-o.bits, &bitfieldOp{From: o.place})
+		}
+	}
 	if o.bits > 0 {
 		typ.bits, size = o.bits, (o.bitOffset+o.bits+7)/8
 		if size > 8 {
@@ -182,6 +191,9 @@ func (op *loadOp) evaluate(g *generator) ir.Operand {
 }
 
 func (m *memory) element(first place, typ btf.Type, i *scalar, count int) *object {
+	if element := m.relocatedElement(first, typ, i, count); element != nil {
+		return element
+	}
 	element, stride := &object{typ: typ, place: first}, m.sizeof(typ)
 	element.extent = nil
 	switch {

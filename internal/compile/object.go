@@ -6,6 +6,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 )
 
@@ -21,6 +22,9 @@ type place struct {
 	// extent is the size in bytes of a tracepoint's field of any length. What
 	// lies after it belongs to another field, or to an earlier event.
 	extent *scalar
+	// access adds a relocated offset; see relocate.go. pinned says that what lies here needs none.
+	access *assemble.Relocation
+	pinned bool
 }
 
 type subscript struct {
@@ -36,7 +40,7 @@ func (p place) evaluate(g *generator) ir.Operand { return g.address(p) }
 
 func (g *generator) address(p place) ir.Operand {
 	if !p.local {
-		return g.op(asm.Add, g.LowBits(g.number(p.base), 64), p.offset)
+		return g.displace(g.op(asm.Add, g.LowBits(g.number(p.base), 64), p.offset), p.access)
 	}
 	address := p.base.operand
 	for _, s := range p.indexes {
@@ -69,6 +73,9 @@ func (o *object) member(m *memory, name string) *object {
 		}
 		m.refuseMissing("%w", err)
 	}
+	if part := m.relocatedMember(o, member); part != nil {
+		return part
+	}
 	return o.at(member)
 }
 
@@ -87,6 +94,9 @@ func (o *object) part(m *memory, key value) *object {
 	}
 	if !o.local && array.Nelems <= 1 { // its real length is known only to the code that made it
 		return m.element(o.place, array.Type, m.ints.integer(key, "an index"), 0)
+	}
+	if i, ok := m.ints.asScalar(key); ok && i.literal && i.signed { // it counts from the end
+		m.assumeLength(o.access)
 	}
 	return m.element(o.place, array.Type, m.ints.position(key, int(array.Nelems)), int(array.Nelems))
 }

@@ -35,6 +35,7 @@ func builtinPath(t *typer, in invocation) value {
 	} else if kind != "path" {
 		t.refuse("kernel.path takes a struct file or a struct path, or a pointer to one, not %s", in.args[0].describe())
 	}
+	t.onlyHere("kernel.path", "it follows the layouts and addresses of this kernel's file systems")
 	layout, err := t.kernel.Paths()
 	t.check(err)
 	path := newBlob(blobShape{text, limit})

@@ -247,6 +247,7 @@ func sendCall(t *typer, call *formatted) value {
 	printer := &printerOp{Record: final(typ), call: call}
 	t.emit(&defineOp{Into: id, From: printer})
 	encoded := encoder{typer: t, what: "what is printed"}.encode(typ, record)
+	t.onlyHere("print", "bpfsh formats its records; emit them to a maps.stream()")
 	t.emit(&printOp{Record: encoded, Size: t.sizeof(typ), printer: printer})
 	return none
 }

@@ -16,6 +16,7 @@ import (
 
 // reporter knows the place in the source that is being typed, and refuses the probe there.
 type reporter struct {
+	elsewhere Elsewhere // as in the environment
 	locate    func(syntax.Position) source.Location
 	locations map[syntax.Position]*source.Location
 	at        *source.Location

@@ -62,6 +62,7 @@ func currentStack(t *typer, class blobClass) value {
 
 // takeStack keeps as many of the innermost frames as depth says, or all if that is nil.
 func takeStack(t *typer, class blobClass, depth value) *blob {
+	t.onlyHere("a stack", "bpfsh collects and names its frames; bpf.get_stackid and bpf.get_stack work without it")
 	library, err := t.kernel.StackLibrary(class == userStack)
 	t.check(err)
 	limit := func(most int) int {

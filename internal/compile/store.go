@@ -221,6 +221,7 @@ func (e encoder) storeObject(dst, src *object) {
 	if e.sizeof(from) == 0 {
 		e.refuse("the length of %s is not known; read it with str() or bytes()", src.describe())
 	}
+	src = e.memory.pin(src)
 	shape, isBlob := blobShapeOf(to)
 	asBytes := isBlob && shape == blobShape{fixedBytes, e.sizeof(from)}
 	if !asBytes && !sameLayout(from, to) {

@@ -100,7 +100,9 @@ func (op *sendOp) generate(g *generator) {
 
 // send gives zero if the record fitted.
 func (g *generator) send(s Stream, record ir.Operand, size int) ir.Operand {
-	if !s.IsRing() {
+	if !s.IsRing() && g.elsewhere != nil { // another reader expects no stamp
+		return g.Call(asm.FnPerfEventOutput, g.Context(), ir.MapRef(s), ir.Imm(currentCPU), record, ir.Imm(int64(size)))
+	} else if !s.IsRing() {
 		return g.sendStamped(s, record, size)
 	}
 	return g.Call(asm.FnRingbufOutput, ir.MapRef(s), record, ir.Imm(int64(size)), g.wakeFlag(s, size))
@@ -109,6 +111,9 @@ func (g *generator) send(s Stream, record ir.Operand, size int) ir.Operand {
 // wakeFlag asks for a wake-up only for the record that takes the ring past its threshold,
 // as one costs the traced process microseconds and the reader also polls.
 func (g *generator) wakeFlag(s Stream, size int) ir.Operand {
+	if g.elsewhere != nil { // another reader does not poll
+		return ir.Imm(0)
+	}
 	// Several records wide, as other CPUs may write between the query and this one.
 	const header, window = 8, 4
 	past := g.op(asm.Sub, g.Call(asm.FnRingbufQuery, ir.MapRef(s), ir.Imm(ringAvailableQuery)), int64(s.WakeThreshold()))

@@ -16,6 +16,8 @@ type environment struct {
 	script Script
 	kernel Kernel
 	target Target
+	// elsewhere is nil unless the probe is for an object file.
+	elsewhere Elsewhere
 }
 
 // typer is one run of the typing pass, as values and builtins see it. It holds
@@ -36,7 +38,7 @@ type typer struct {
 
 // newTyper starts a run. Only the inferred types last from the run before.
 func newTyper(env environment, types *inference) *typer {
-	r := &reporter{locate: env.script.Locate, locations: map[syntax.Position]*source.Location{}}
+	r := &reporter{elsewhere: env.elsewhere, locate: env.script.Locate, locations: map[syntax.Position]*source.Location{}}
 	b := &builder{reporter: r, steps: new([]step), variables: variables{}}
 	types.restart(r)
 	t := &typer{environment: env, builder: b, types: types}
@@ -99,6 +101,9 @@ func (t *typer) has(x value, name string) bool {
 	t.variables = variables{}
 	t.collect(new([]step), func() { err = t.attempt(func() { t.attribute(x, name) }) })
 	t.variables, t.call = before, call
+	if t.elsewhere != nil {
+		assumeHas(t, x, name, !LacksName(err))
+	}
 	return !LacksName(err)
 }
 

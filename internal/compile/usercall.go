@@ -10,6 +10,7 @@ import (
 // currentCall names one call of a user function, alike at its entry and its return: by its
 // process, and by where it is on its stack. Go moves stacks, so there the place is relative.
 func currentCall(t *typer, _ invocation) value {
+	t.onlyHere("current.call", "it depends on where bpfsh places its return probes")
 	if !t.target.Kind().IsUserFunction() {
 		t.refuse("current.call is known only on a uprobe or a uretprobe; in the kernel, use current.tid")
 	}

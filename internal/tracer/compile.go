@@ -82,11 +82,16 @@ func cause(err error) error {
 }
 
 func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (CodePart, error) {
+	return compileWith(call, fn, target, nil)
+}
+
+// compileWith compiles for other kernels, unless other is nil.
+func compileWith(call *api.Call, fn *starlark.Function, target *ProbeTarget, other compile.Elsewhere) (CodePart, error) {
 	runtime := &CompiledRuntime{state: call.State, printers: map[uint64]probePrinter{}}
 	call.IfFails(func() error { return call.Release(runtime) })
 	var uses []any
-	script, kernel := probeScript{call, runtime, target.Kind(), &uses}, probeKernel{call.State, runtime}
-	probe, err := compile.Compile(fn, script, kernel, target)
+	script, kernel := probeScript{call, runtime, target.Kind(), &uses, other != nil}, probeKernel{call.State, runtime}
+	probe, err := compile.CompileElsewhere(fn, script, kernel, target, other)
 	if err == nil && runtime.takesUserStacks {
 		err = stacks.Of(call.State).CompileHelpers(script, kernel)
 	}
@@ -94,7 +99,7 @@ func CompileFor(call *api.Call, fn *starlark.Function, target *ProbeTarget) (Cod
 		return CodePart{}, err
 	}
 	runtime.Faults, runtime.entry = probe.Faults, probe.Entry
-	return CodePart{Hooks: target.Hooks, Main: probe.Main, runtime: runtime, uses: uses}, nil
+	return CodePart{Hooks: target.Hooks, Main: probe.Main, runtime: runtime, uses: uses, compiled: origin{fn, probe.Main}}, nil
 }
 
 // ProbeTarget answers the compiler for the first of some hooks, and remembers

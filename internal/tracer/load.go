@@ -21,7 +21,8 @@ type CodePart struct {
 	// runtime is nil unless the code was compiled from a Starlark function.
 	runtime *CompiledRuntime
 	// uses are the script's maps and the like that compiled code refers to.
-	uses []any
+	uses     []any
+	compiled origin
 	// Loaded is the program that main came from, if it came from one.
 	Loaded *Program
 }
@@ -45,13 +46,18 @@ func (code Code) Parts(call *api.Call, hooks []hook.Hook) ([]CodePart, error) {
 	if err != nil {
 		return nil, err
 	}
+	part := CodePart{Hooks: hooks, Main: code.Assembly}
 	switch p := code.Loaded; {
 	case code.Function != nil:
 		return compileProbe(call, code, hooks)
 	case p != nil:
-		return []CodePart{{Hooks: hooks, Main: p.main, runtime: p.runtime, uses: p.uses, Loaded: p}}, p.fits(hooks)
+		part = CodePart{Hooks: hooks, Main: p.main, runtime: p.runtime, uses: p.uses, compiled: p.compiled, Loaded: p}
+		err = p.fits(hooks)
 	}
-	return []CodePart{{Hooks: hooks, Main: code.Assembly}}, nil
+	if err == nil {
+		err = part.describeMarkers(call)
+	}
+	return []CodePart{part}, err
 }
 
 func programLoader(state *script.State) *loader.Loader {
@@ -69,6 +75,7 @@ func LoadPart(call *api.Call, part CodePart, target loader.Target, name string) 
 		return nil, err
 	}
 	p := ownProgram(call.State, program)
+	p.compiled = part.compiled
 	if p.runtime, p.hooks, p.uses = part.runtime, part.Hooks, part.uses; p.runtime != nil {
 		p.runtime.Join()
 	}

@@ -27,10 +27,11 @@ type Program struct {
 	main *assemble.Func
 	// uses are the maps and the like that compiled code refers to. Assembly has
 	// them as the operands of main.
-	uses    []any
-	hooks   []hook.Hook
-	Section string
-	id      uint32
+	uses     []any
+	compiled origin
+	hooks    []hook.Hook
+	Section  string
+	id       uint32
 }
 
 // loadedProgram is the part of a program that the session owns.

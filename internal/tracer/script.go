@@ -31,6 +31,7 @@ type probeScript struct {
 	runtime *CompiledRuntime
 	kind    hook.Kind
 	uses    *[]any // the maps and the like that the probe refers to
+	saving  bool
 }
 
 func (s probeScript) Thread() *starlark.Thread { return s.call.Thread }
@@ -74,7 +75,7 @@ func (s probeScript) Resource(value starlark.Value) any {
 	case *bpfmap.Map:
 		return probeMap{object}
 	case *aggmap.Aggregation:
-		return probeAggregation{object, s.kind == hook.Profile}
+		return probeAggregation{object, s.kind == hook.Profile, s.saving}
 	case *stream.Stream:
 		return probeStream{object}
 	case *perfevent.Counter:
@@ -113,11 +114,15 @@ type probeVariable struct{ global *bpfmap.Global }
 
 func (v probeVariable) Handle() (*ebpf.Map, error) { return v.global.Handle() }
 
+func (v probeVariable) Name() string { return v.global.Name() }
+
 func (v probeVariable) Value() btf.Type { return v.global.Value() }
 
 type probeAggregation struct {
 	*aggmap.Aggregation
 	sampled bool
+	// undrained has one half serve both epochs, as no other loader switches them.
+	undrained bool
 }
 
 func (a probeAggregation) Storage(key btf.Type) (cells compile.Cells, err error) {
@@ -134,6 +139,9 @@ func (a probeAggregation) Storage(key btf.Type) (cells compile.Cells, err error)
 	halves, err := a.Keyed(key)
 	if err == nil {
 		cells.Halves = [2]assemble.Map{halves[0], halves[1]}
+		if a.undrained {
+			cells.Halves[1] = halves[0]
+		}
 		cells.Zero, err = a.Zero()
 	}
 	return cells, err

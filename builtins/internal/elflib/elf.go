@@ -33,7 +33,7 @@ obj = elf.open("add.o")
 
 var elfModule = api.NewModule(api.Doc{
 	Signature: "elf",
-	Text:      "BPF object files, as clang builds them.",
+	Text:      "BPF object files, as clang and `elf.save` write them.",
 	Example:   exampleObject + `print(obj.create().programs["add"].run([41]))`,
 })
 
@@ -45,14 +45,15 @@ var elfObjectClass = api.NewClass[*elfObject](api.Doc{
 
 type elfObject struct {
 	api.Object
-	file                      *object.Object
-	live                      bool
-	programs, maps, variables *starlark.Dict
+	file                              *object.Object
+	live                              bool
+	programs, maps, variables, tables *starlark.Dict
 }
 
-func newElfObject(file *object.Object, live bool) *elfObject {
-	o := &elfObject{file: file, live: live, programs: new(starlark.Dict), maps: new(starlark.Dict), variables: new(starlark.Dict)}
+func newElfObject(state *script.State, file *object.Object, live bool) *elfObject {
+	o := &elfObject{file: file, live: live, programs: new(starlark.Dict), maps: new(starlark.Dict), variables: new(starlark.Dict), tables: new(starlark.Dict)}
 	o.Object = elfObjectClass.Of(o)
+	_ = fillByName(o.tables, slices.Sorted(maps.Keys(file.Tables)), func(name string) (starlark.Value, error) { return newElfTable(state, o, name), nil })
 	return o
 }
 
@@ -78,6 +79,7 @@ func declareObject() {
 	attr("programs", "Its programs by name.", func(o *elfObject) (starlark.Value, error) { return o.programs, nil })
 	attr("maps", "The maps that its source declares, by name.", func(o *elfObject) (starlark.Value, error) { return o.maps, nil })
 	attr("variables", "Its global variables by name.", func(o *elfObject) (starlark.Value, error) { return o.variables, nil })
+	attr("struct_ops", "The tables of operations that it defines, by name.", func(o *elfObject) (starlark.Value, error) { return o.tables, nil })
 	attr("types", "Its BTF, as a spec.", func(o *elfObject) (starlark.Value, error) { return btflib.SpecResult(ktypes.Open(o.file.Path, nil)) })
 	elfObjectClass.Method(api.Doc{
 		Signature: "create(programs=None)",
@@ -111,7 +113,7 @@ func openElf(call *api.Call) (starlark.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	o, declared, variables := newElfObject(file, false), file.Maps(), file.Variables()
+	o, declared, variables := newElfObject(call.State, file, false), file.Maps(), file.Variables()
 	return o, errors.Join(
 		fillByName(o.programs, file.ProgramNames(), func(name string) (starlark.Value, error) { return newElfProgram(file, name), nil }),
 		fillByName(o.maps, slices.Sorted(maps.Keys(declared)), func(name string) (starlark.Value, error) { return newElfMap(name, declared[name]), nil }),
@@ -139,7 +141,7 @@ func createElf(o *elfObject, call *api.Call) (starlark.Value, error) {
 		}
 	}
 	mark := call.Mark()
-	live := newElfObject(o.file, true)
+	live := newElfObject(call.State, o.file, true)
 	if err := live.load(call, names); err != nil {
 		return nil, errors.Join(err, call.ReleaseSince(nil, mark))
 	}

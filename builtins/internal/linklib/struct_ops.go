@@ -55,9 +55,10 @@ func (s *structOpsValue) String() string {
 
 func declareStructOps(globals *api.Module) {
 	globals.Func(api.Doc{
-		Signature: "struct_ops(type_name, members)",
+		Signature: "struct_ops(type_name, members=None)",
 		Text: "Registers a kernel table of operations, such as \"tcp_congestion_ops\", and returns a link. `members` maps each function " +
-			"member to code, whose context holds the arguments as 64-bit words, and each other member to its value.",
+			"member to code, whose context holds the arguments as 64-bit words, and each other member to its value. " +
+			"A table from an object's `.struct_ops` takes the place of both.",
 		Example: exampleStructOps + "print(link.hooks)",
 		Test:    "guest",
 	}, registerStructOps)
@@ -110,10 +111,28 @@ func declareStructOps(globals *api.Module) {
 	})
 }
 
+// An objectTable is a table that an object file defines.
+type objectTable interface {
+	Operations() (typeName string, members *starlark.Dict, err error)
+}
+
+func structOpsArguments(call *api.Call) (typeName string, members *starlark.Dict, err error) {
+	var first starlark.Value
+	if err := call.Unpack(&first, &members); err != nil {
+		return "", nil, err
+	}
+	if table, ok := first.(objectTable); ok && members == nil {
+		return table.Operations()
+	}
+	if typeName, ok := starlark.AsString(first); ok && members != nil {
+		return typeName, members, nil
+	}
+	return "", nil, errors.New("give the name of a type and a dict of its members, or only a table from an object's .struct_ops")
+}
+
 func registerStructOps(call *api.Call) (starlark.Value, error) {
-	var typeName string
-	var members *starlark.Dict
-	if err := call.Unpack(&typeName, &members); err != nil {
+	typeName, members, err := structOpsArguments(call)
+	if err != nil {
 		return nil, err
 	}
 	table, err := structops.Find(tracer.KernelTypes(call.State), typeName)

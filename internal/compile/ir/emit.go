@@ -121,6 +121,11 @@ func (e *emitter) instruction(in *instruction) {
 	case opLoad:
 		base, offset := e.address(in.args[0], asm.R4)
 		e.op(asm.LoadMem(dst, base, offset, sizes[in.size]))
+		e.relocateLast(in.fact)
+	case opRelocated:
+		e.relocated(dst, in.fact)
+	case opAssume:
+		e.assume(in.assumption)
 	case opStore:
 		e.store(in)
 	case opAtomic:

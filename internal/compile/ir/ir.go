@@ -77,25 +77,29 @@ const (
 	opOpaque           // dst = args[0], which the verifier now sees as a number
 	opClamp            // dst = unsigned min(args[0], args[1]), a bound that the verifier sees
 	opExact            // dst = 1 if all the bits of args[0] are needed, else 0
+	opRelocated        // dst = fact
 	opLoad             // dst = *args[0]
 	opStore            // *args[0] = args[1]
 	opAtomic           // *args[0] atomic= args[1]; dst, if any, gets the old value
 	opAtomicMax        // *args[0] = unsigned max(*args[0], args[1])
+	opAssume           // the verifier refuses the program unless the assumption holds
 	opCall             // dst = helper(args...), or kfunc(args...)
 	opLoop             // call body args[0] times, or for each entry of that map; args[1] is the context
 )
 
 type instruction struct {
-	op     opcode
-	dst    Reg
-	args   []Operand
-	alu    asm.ALUOp
-	cond   asm.JumpOp
-	size   int
-	label  *Label
-	helper asm.BuiltinFunc
-	kfunc  string // in place of a helper
-	body   *function
+	op         opcode
+	dst        Reg
+	args       []Operand
+	alu        asm.ALUOp
+	cond       asm.JumpOp
+	size       int
+	label      *Label
+	helper     asm.BuiltinFunc
+	kfunc      string // in place of a helper
+	body       *function
+	fact       *assemble.Relocation // in a load, of its offset
+	assumption *Assumption
 	// pointer says that dst has a type in the verifier, which only a register
 	// or the stack preserves.
 	pointer bool

@@ -84,7 +84,7 @@ func (b *Builder) Listing(names *Names) string {
 var mnemonics = [...]string{
 	opJump: "goto", opBranch: "if", opReturn: "return", opContext: "context", opIndex: "index", opEntry: "entry", opMove: "move",
 	opOpaque: "opaque", opClamp: "clamp", opExact: "exact", opLoad: "load", opStore: "store",
-	opAtomic: "atomic_", opAtomicMax: "atomic_max", opCall: "call", opLoop: "loop",
+	opAtomic: "atomic_", opAtomicMax: "atomic_max", opCall: "call", opLoop: "loop", opRelocated: "relocated", opAssume: "assume",
 }
 
 func (in *instruction) format(names *Names) string {

@@ -123,7 +123,7 @@ func (f *Filter) Prefix(kind hook.Kind, at source.Location) []assemble.Instructi
 		[]assemble.Instruction{assemble.Label("chosen", at)}, ops(asm.Mov.Reg(asm.R1, asm.R6)),
 	)
 	for i := range code {
-		code[i].At = at
+		code[i].At, code[i].Bound = at, "a link's filter on a pid or a cgroup cannot be saved; save a program from program()"
 	}
 	return code
 }

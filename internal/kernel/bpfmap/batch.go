@@ -199,6 +199,7 @@ func (m *Map) Fill(ctx context.Context, set slots.Set, value []byte) error {
 	if !m.Indexed() {
 		return fmt.Errorf("only arrays have slots, and this is a %s map; use update", KindName(m.spec.Type))
 	}
+	m.filled = true
 	if last, ok := set.Last(); ok {
 		if err := m.CheckSlot(uint64(last)); err != nil {
 			return err

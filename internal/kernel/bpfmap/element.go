@@ -71,6 +71,7 @@ func (m *Map) Update(key, value []byte) error {
 			return err
 		}
 	}
+	m.filled = true
 	err := m.put(key, value)
 	for try := 0; errors.Is(err, unix.ENOMEM) && try < refillTries; try++ {
 		time.Sleep(refillPause)

@@ -116,6 +116,21 @@ func (m *Map) Template() (*ebpf.MapSpec, error) {
 	return &ebpf.MapSpec{Type: h.Type(), KeySize: h.KeySize(), ValueSize: h.ValueSize(), MaxEntries: h.MaxEntries(), Flags: h.Flags()}, nil
 }
 
+// Declaration is Template with the names and types, as an object file has them.
+func (m *Map) Declaration() (*ebpf.MapSpec, error) {
+	spec, err := m.Template()
+	if err != nil {
+		return nil, err
+	}
+	if spec.Name, spec.InnerMap = cmp.Or(m.spec.Name, KindName(spec.Type)), m.spec.Inner; kinds[spec.Type].value == nil {
+		spec.Key, spec.Value = m.spec.Key, m.spec.Value
+	}
+	return spec, nil
+}
+
+// Filled reports whether something other than a probe may have put entries in it.
+func (m *Map) Filled() bool { return m.filled }
+
 // explainInvalid tells the two meanings of EINVAL apart.
 func explainInvalid(t ebpf.MapType, action string, err error) error {
 	if errors.Is(features.HaveMapType(t), ebpf.ErrNotSupported) {

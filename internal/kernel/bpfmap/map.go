@@ -40,6 +40,8 @@ type Map struct {
 	sizedByDefault bool
 	// These say how the probes that have been compiled write its values.
 	addedTo, overwritten bool
+	// filled says that something other than a probe may have put entries in it.
+	filled bool
 
 	evictions evictions
 }

@@ -66,7 +66,7 @@ func Adopt(handle *ebpf.Map) (m *Map, err error) {
 	if m, err = describe(spec); err != nil {
 		return nil, err
 	}
-	m.handle, m.evictions.lent = handle, true
+	m.handle, m.evictions.lent, m.filled = handle, true, true
 	return m, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -138,6 +139,23 @@ func (k *Kernel) Module(name string) (*Spec, error) {
 	}
 	k.modules[name] = trusted("module "+name, filepath.Join(sysfs, name), graph, base)
 	return k.modules[name], nil
+}
+
+// All returns the types of vmlinux and of each loaded module.
+func (k *Kernel) All() ([]*Spec, error) {
+	vmlinux, err := k.spec()
+	if err != nil {
+		return nil, err
+	}
+	modules, err := k.loadedModules()
+	return append([]*Spec{vmlinux}, modules...), err
+}
+
+// Owns reports whether a type came from vmlinux or from a module.
+func (k *Kernel) Owns(t btf.Type) bool {
+	has := func(spec *Spec) bool { _, ok := spec.ID(t); return ok }
+	vmlinux, err := k.spec()
+	return err == nil && has(vmlinux) || slices.ContainsFunc(slices.Collect(maps.Values(k.modules)), has)
 }
 
 func (k *Kernel) loadedModules() ([]*Spec, error) {

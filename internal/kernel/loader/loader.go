@@ -54,12 +54,17 @@ func (l *Loader) LoadAs(name string, main *assemble.Func, target Target) (*Progr
 	if err != nil {
 		return nil, err
 	}
-	code, err := linked.Encode(l.kfunc)
+	if err := l.checkPrototypes(main.Prototypes); err != nil {
+		return nil, err
+	}
+	symbols := &resolver{l, map[string]*btf.Handle{}}
+	defer symbols.close()
+	code, err := linked.Encode(symbols.resolve)
 	if err != nil {
 		return nil, err
 	}
 	options := ebpf.CollectionOptions{Cache: l.cache}
-	if l.override != nil && slices.ContainsFunc(linked.Code, func(ins assemble.Placed) bool { return ins.Relocation != "" }) {
+	if l.override != nil && slices.ContainsFunc(linked.Code, func(ins assemble.Placed) bool { return ins.Relocation != nil }) {
 		if options.Programs.KernelTypes, err = l.override(); err != nil {
 			return nil, err
 		}
@@ -113,31 +118,4 @@ func explain(err error, linked *assemble.Program, target Target) error {
 		return fault.Unsupportedf("this kernel has no kfunc %s; %s", name, errno.TryAnotherKernel)
 	}
 	return errno.Explain(errors.Unwrap(err), "load a "+TypeName(target.Type)+" program")
-}
-
-// kfunc finds a kernel function's type id. The prefixed name comes first:
-// bpf_cpumask_weight is the kfunc, and cpumask_weight an ordinary function.
-func (l *Loader) kfunc(name string) (btf.TypeID, error) {
-	hint := fault.Suggest(strings.TrimPrefix(name, "bpf_"), assemble.HelperNames())
-	spec, err := l.cache.Kernel()
-	if err != nil && hint == "" {
-		return 0, fault.Unsupportedf("%s is no helper, and kfuncs need the kernel's BTF: %w", name, err)
-	}
-	if err == nil {
-		for _, candidate := range []string{"bpf_" + name, name} {
-			types, _ := spec.AnyTypesByName(candidate)
-			if i := slices.IndexFunc(types, isFunc); i >= 0 {
-				return spec.TypeID(types[i])
-			}
-		}
-	}
-	if hint == "" && strings.HasPrefix(name, "bpf_") {
-		return 0, fault.Unsupportedf("unknown helper or kfunc %q: this kernel has none of that name; check it, or %s", name, errno.TryAnotherKernel)
-	}
-	return 0, fmt.Errorf("unknown helper or kfunc %q%s", name, hint)
-}
-
-func isFunc(typ btf.Type) bool {
-	_, ok := typ.(*btf.Func)
-	return ok
 }

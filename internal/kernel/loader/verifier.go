@@ -75,8 +75,10 @@ func reject(refused *ebpf.VerifierError, linked *assemble.Program, target Target
 		if culprit != nil {
 			plain, lacking = "this kernel lacks the instruction, which came with Linux "+culprit.Since(), true
 		}
-	case culprit != nil && culprit.Relocation != "" && strings.Contains(refused.Cause.Error(), "CO-RE"):
-		plain = "CO-RE relocation failed: this kernel has no " + culprit.Relocation + "; guard the access with bpf_core_field_exists or its like"
+	case culprit != nil && culprit.Raw.IsBuiltinCall() && culprit.Raw.Constant == assemble.BrokenAssumption:
+		plain, lacking = culprit.At.Text, true
+	case culprit != nil && culprit.Relocation != nil && strings.Contains(refused.Cause.Error(), "CO-RE"):
+		plain = "CO-RE relocation failed: this kernel has no " + culprit.Relocation.String() + "; guard the access with bpf_core_field_exists or its like"
 		lacking = true
 	case culprit != nil && strings.Contains(refused.Cause.Error(), "kfunc"):
 		plain, lacking = "this kernel has no kfunc "+culprit.CallName(), true

@@ -33,9 +33,7 @@ func (o *Object) Create(cache *btf.Cache) (*Instance, error) {
 		if m.Type == ebpf.ProgramArray {
 			m.Contents = nil // see Install
 		}
-		if m.Type != ebpf.StructOpsMap {
-			spec.Maps[name] = &m
-		}
+		spec.Maps[name] = &m
 		if m.MaxEntries == 0 && needsEntries(m.Type) {
 			return nil, fmt.Errorf("map %s has no max_entries, which its own loader would set; set .maps[%q].max_entries before create()", name, name)
 		}

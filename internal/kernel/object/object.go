@@ -3,18 +3,20 @@
 package object
 
 import (
+	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/objfile"
@@ -23,7 +25,10 @@ import (
 // Object is a parsed file. Nothing of it is in the kernel until Create.
 type Object struct {
 	Path string
-	spec *ebpf.CollectionSpec
+	// Tables are its struct_ops tables, by name.
+	Tables  map[string]*Table
+	spec    *ebpf.CollectionSpec
+	symbols map[string]*assemble.Symbol
 	// latest is the instance whose maps the object's own code refers to.
 	latest *Instance
 	// borrowed are those that such code has been loaded with.
@@ -33,7 +38,7 @@ type Object struct {
 const howToBuild = "build one with clang -O2 -g -target bpf -c"
 
 // Open reads the file at path. It needs no privileges.
-func Open(path string) (o *Object, err error) {
+func Open(path string) (*Object, error) {
 	file, err := objfile.Open(path)
 	if errors.As(err, new(*objfile.Damage)) {
 		return nil, fmt.Errorf("%s is not an ELF file, or is damaged (%w); %s", path, err, howToBuild)
@@ -41,42 +46,50 @@ func Open(path string) (o *Object, err error) {
 		return nil, err
 	}
 	defer file.Close()
+	if err := checkHeader(path, file); err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, math.MaxInt64))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse reads an object for this machine from its bytes, which it changes.
+func Parse(path string, data []byte) (o *Object, err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // the parsers trust much of their input
 			o, err = nil, fmt.Errorf("%s is damaged (%v); build it again", path, cause)
 		}
 	}()
-	if err := checkHeader(path, file); err != nil {
-		return nil, err
-	}
-	spec, err := ebpf.LoadCollectionSpecFromReader(file)
-	if err != nil {
+	o = &Object{Path: path}
+	if err := o.parse(data); err != nil {
 		hint := ""
-		if strings.Contains(err.Error(), "__bpf_usdt") {
-			hint = "; an object that uses usdt.bpf.h works only with libbpf, so attach a function to the usdt: hook instead"
-		} else if strings.Contains(err.Error(), "BTF") || errors.Is(err, elf.ErrNoSymbols) {
+		if strings.Contains(err.Error(), "BTF") || errors.Is(err, elf.ErrNoSymbols) {
 			hint = "; build it with clang -g, and strip no more than llvm-strip -g does"
 		}
 		return nil, fmt.Errorf("cannot read %s: %w%s", path, err, hint)
 	}
-	unwrapKconfig(spec.Types)
-	return &Object{Path: path, spec: spec}, nil
+	return o, nil
 }
 
-// unwrapKconfig drops the typedefs around integers in .kconfig. The library
-// would refuse the usual `extern __u32 LINUX_KERNEL_VERSION`.
-func unwrapKconfig(types *btf.Spec) {
-	var section *btf.Datasec
-	if types == nil || types.TypeByName(".kconfig", &section) != nil {
-		return
+func (o *Object) parse(data []byte) error {
+	image, err := newImage(data)
+	if err != nil {
+		return err
 	}
-	for _, entry := range section.Vars {
-		if variable, ok := entry.Type.(*btf.Var); ok {
-			if integer, ok := btf.As[*btf.Int](variable.Type); ok {
-				variable.Type = integer
-			}
-		}
+	o.symbols = image.takeKernelSymbols()
+	image.strengthenMaps()
+	image.hideTables()
+	image.markCookieTests()
+	if o.spec, err = ebpf.LoadCollectionSpecFromReader(bytes.NewReader(data)); err != nil {
+		return err
 	}
+	prepareKconfig(o.spec)
+	image.hideFunctions(o.spec.Types)
+	o.Tables, err = image.tables(o.spec)
+	return err
 }
 
 func checkHeader(path string, header *objfile.File) error {
@@ -86,26 +99,7 @@ func checkHeader(path string, header *objfile.File) error {
 	case header.ByteOrder.Uint16([]byte{1, 0}) != binary.NativeEndian.Uint16([]byte{1, 0}):
 		return fmt.Errorf("%s has the wrong byte order for this machine; %s", path, howToBuild)
 	}
-	if err := checkTypes(header.Section(".BTF")); err != nil {
-		return fmt.Errorf("cannot read %s: %w", path, err)
-	}
 	return nil
-}
-
-// checkTypes refuses BTF on which the library's recursion would overflow the stack.
-func checkTypes(section *elf.Section) error {
-	if section == nil {
-		return nil
-	}
-	raw, err := section.Data()
-	if err != nil {
-		return err
-	}
-	table, err := btfbuilder.Parse(raw, nil)
-	if err == nil {
-		_, err = table.Spec()
-	}
-	return err
 }
 
 // Types is the object's BTF, or nil if it has none.
@@ -115,9 +109,7 @@ func (o *Object) Types() *btf.Spec { return o.spec.Types }
 // at the next Create.
 func (o *Object) Maps() map[string]*ebpf.MapSpec {
 	declared := maps.Clone(o.spec.Maps)
-	maps.DeleteFunc(declared, func(name string, m *ebpf.MapSpec) bool {
-		return strings.HasPrefix(name, ".") || m.Type == ebpf.StructOpsMap
-	})
+	maps.DeleteFunc(declared, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".") })
 	return declared
 }
 
@@ -159,10 +151,21 @@ func (o *Object) code(program string, instance *Instance) (*assemble.Func, error
 	if main.License == "" {
 		main.License = "none"
 	}
+	main.Prototypes = o.hookedPrototypes(spec.SectionName)
 	for _, fn := range main.Reachable() {
 		for i := range fn.Body {
-			if relocation := btf.CORERelocationMetadata(&fn.Body[i].Raw); relocation != nil {
-				fn.Body[i].Relocation = describeRelocation(relocation, o.spec.Types)
+			ins := &fn.Body[i]
+			if ins.Raw.IsLoadFromMap() && ins.Map == nil && ins.Raw.Constant == hasCookieMark {
+				*ins = assemble.MapValue(ins.Raw.Dst, mapRef{o, instance, hasCookieMap}, 0, ins.At)
+				ins.Prunable = true
+			}
+			if ins.Map == nil && ins.Callee == nil {
+				ins.Symbol = o.symbols[ins.Raw.Reference()]
+			}
+			if relocation := btf.CORERelocationMetadata(&ins.Raw); relocation != nil {
+				if ins.Relocation, err = readRelocation(relocation, o.spec.Types); err != nil {
+					return nil, fmt.Errorf("%s: program %s: %w", o.Path, program, err)
+				}
 			}
 		}
 	}
@@ -189,8 +192,5 @@ func (r mapRef) Handle() (*ebpf.Map, error) {
 	if instance == nil || instance.closed {
 		return nil, fmt.Errorf("map %s of %s is not in the kernel; call the object's create() first, or create([]) for its maps alone", r.name, r.object.Path)
 	}
-	if m := instance.collection.Maps[r.name]; m != nil {
-		return m, nil
-	}
-	return nil, fmt.Errorf("map %s is a struct_ops table, which code cannot refer to here; register it with struct_ops()", r.name)
+	return instance.collection.Maps[r.name], nil
 }

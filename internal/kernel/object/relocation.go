@@ -1,14 +1,16 @@
 package object
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/assemble"
 )
 
 // The library shows a relocation's parts only in its text.
@@ -16,52 +18,23 @@ var relocationText = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^CORERelocation\((\w+), .*\[([\d:]+)\], local_id=(\d+)\)$`)
 })
 
-// describeRelocation names what a CO-RE relocation looks for, such as
-// "member se.vruntime in struct task_struct".
-func describeRelocation(relocation *btf.CORERelocation, types *btf.Spec) string {
+// factNames are the library's, in the order of their numbers.
+var factNames = []string{
+	"byte_off", "byte_sz", "field_exists", "signed", "lshift_u64", "rshift_u64", "local_type_id", "target_type_id",
+	"type_exists", "type_size", "enumval_exists", "enumval_value", "type_matches",
+}
+
+func readRelocation(relocation *btf.CORERelocation, types *btf.Spec) (*assemble.Relocation, error) {
 	match := relocationText().FindStringSubmatch(relocation.String())
-	if match == nil || types == nil {
-		return relocation.String()
+	if match == nil || !slices.Contains(factNames, match[1]) {
+		return nil, fmt.Errorf("unknown relocation %s", relocation)
 	}
 	id, _ := strconv.Atoi(match[3])
 	root, err := types.TypeByID(btf.TypeID(id))
-	if err != nil {
-		return relocation.String()
-	}
-	name, _, _ := strings.Cut(btfbuilder.Name(root), "___") // a flavour is no part of the kernel's name
-	var indexes []int
+	r := &assemble.Relocation{Fact: assemble.Fact(slices.Index(factNames, match[1])), Root: root}
 	for step := range strings.SplitSeq(match[2], ":") {
 		index, _ := strconv.Atoi(step)
-		indexes = append(indexes, index)
+		r.Path = append(r.Path, index)
 	}
-	if enum, ok := btf.As[*btf.Enum](root); ok && strings.HasPrefix(match[1], "enumval") && indexes[0] < len(enum.Values) {
-		return "constant " + enum.Values[indexes[0]].Name + " in " + name
-	}
-	if path := memberPath(root, indexes[1:]); path != "" {
-		return "member " + path + " in " + name
-	}
-	return name
-}
-
-func memberPath(typ btf.Type, indexes []int) string {
-	var names []string
-	for _, index := range indexes {
-		var members []btf.Member
-		switch outer := btf.UnderlyingType(typ).(type) {
-		case *btf.Struct:
-			members = outer.Members
-		case *btf.Union:
-			members = outer.Members
-		case *btf.Array:
-			typ = outer.Type
-			continue
-		}
-		if index >= len(members) {
-			break
-		}
-		if typ = members[index].Type; members[index].Name != "" {
-			names = append(names, members[index].Name)
-		}
-	}
-	return strings.Join(names, ".")
+	return r, err
 }
