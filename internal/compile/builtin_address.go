@@ -33,7 +33,11 @@ func builtinAddressOf(t *typer, in invocation) value {
 	offset, typ, err := member.Offset(whole.typ, memberPath(t, in.args[1]))
 	t.check(err)
 	if t.elsewhere != nil {
-		return t.memory.addressOf(whole.follow(t.memory, memberPath(t, in.args[1])))
+		part := whole.follow(t.memory, memberPath(t, in.args[1]))
+		if _, _, isScalar := scalarTypeOf(typ); isScalar && part.access != nil {
+			t.memory.assumeScalar(part.access)
+		}
+		return t.memory.addressOf(part)
 	}
 	return t.memory.addressOf(&object{typ: typ, place: place{base: pointer, offset: int64(offset)}})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
@@ -150,6 +151,9 @@ func (u *unifier) assign(storage, v value) {
 		if dst.local {
 			u.memory.copyObject(dst.place, src)
 		} else {
+			if _, isArray := btf.As[*btf.Array](src.typ); isArray { // only a struct can be looked up again by its name
+				src = u.memory.pin(src)
+			}
 			u.assign(dst.base, u.memory.addressOf(src))
 		}
 		if dst.extent != nil {

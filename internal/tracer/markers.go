@@ -2,6 +2,7 @@ package tracer
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -88,7 +89,7 @@ func describeMarkerArgument(arg hook.Argument) (markerArgument, error) {
 	described := markerArgument{Signed: integer != nil && integer.Encoding == btf.Signed, Unused: uint8(64 - 8*size)}
 	switch {
 	case arg.Unavailable != "":
-		return described, fmt.Errorf("%s", arg.Unavailable)
+		return described, errors.New(arg.Unavailable)
 	case at.Form == hook.Constant:
 		described.Kind, described.Value = markerConstant, at.Offset
 	case at.Form == hook.Direct && len(at.Through) == 0:
@@ -98,7 +99,7 @@ func describeMarkerArgument(arg hook.Argument) (markerArgument, error) {
 	case at.Form == hook.AtSum && len(at.Terms) == 1 && at.Terms[0].Scale == 1:
 		described.Kind, described.Register, described.Value = markerMemory, int16(at.Terms[0].Register), at.Offset
 	default:
-		return described, fmt.Errorf("its address is not one register and an offset; attach a function, which can read it")
+		return described, errors.New("its address is not one register and an offset; attach a function, which can read it")
 	}
 	return described, nil
 }

@@ -1,12 +1,15 @@
 package tracer
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
+	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/assemble/elfout"
@@ -26,10 +29,40 @@ type mapSaver struct {
 	owners map[*ebpf.Map]any
 	// compiled are the operands of compiled code. Those without an owner are its bookkeeping, and start empty.
 	compiled map[assemble.Map]bool
+	// variables has the script's name for each maps.var, which has none of its own.
+	variables map[*bpfmap.Global]string
 }
 
 func newMapSaver(call *api.Call, programs []NamedProgram) *mapSaver {
-	return &mapSaver{call, programs, map[*ebpf.Map]*elfout.Map{}, map[*ebpf.Map]any{}, map[assemble.Map]bool{}}
+	s := &mapSaver{call, programs, map[*ebpf.Map]*elfout.Map{}, map[*ebpf.Map]any{}, map[assemble.Map]bool{}, map[*bpfmap.Global]string{}}
+	for depth := 1; depth < call.Thread.CallStackDepth(); depth++ {
+		frame := call.Thread.DebugFrame(depth)
+		if fn, ok := frame.Callable().(*starlark.Function); ok {
+			for i := range frame.NumLocals() {
+				binding, value := frame.Local(i)
+				s.noteName(binding.Name, value)
+			}
+			s.noteNames(fn)
+		}
+	}
+	return s
+}
+
+func (s *mapSaver) noteNames(fn *starlark.Function) {
+	for i := range fn.NumFreeVars() {
+		binding, value := fn.FreeVar(i)
+		s.noteName(binding.Name, value)
+	}
+	globals := fn.Globals()
+	for _, name := range globals.Keys() {
+		s.noteName(name, globals[name])
+	}
+}
+
+func (s *mapSaver) noteName(name string, value starlark.Value) {
+	if variable, ok := kernelSide(value).(*bpfmap.Global); ok && s.variables[variable] == "" {
+		s.variables[variable] = name
+	}
 }
 
 // kernelSide is what stands behind one of the script's values, or nil.
@@ -42,6 +75,7 @@ func kernelSide(value any) any {
 
 func (s *mapSaver) noteCompiled(part CodePart, name string) {
 	part.runtime.counters.spec.Name = name + "_errors"
+	s.noteNames(part.compiled.function)
 	for _, value := range part.uses {
 		if owner, ok := kernelSide(value).(assemble.Map); ok {
 			if handle, err := owner.Handle(); err == nil {
@@ -70,7 +104,7 @@ func (s *mapSaver) Map(operand assemble.Map, byAddress bool) (*elfout.Map, error
 	var m *bpfmap.Map
 	switch owner := owner.(type) {
 	case *perfevent.Counter:
-		return nil, fmt.Errorf("a perf counter cannot be saved: bpfsh opens its events")
+		return nil, errors.New("a perf counter cannot be saved: bpfsh opens its events")
 	case *bpfmap.Map:
 		m = owner
 	case *bpfmap.Global:
@@ -89,6 +123,9 @@ func (s *mapSaver) Map(operand assemble.Map, byAddress bool) (*elfout.Map, error
 		return nil, err
 	}
 	saved := &elfout.Map{MapSpec: *spec}
+	if variable, ok := owner.(*bpfmap.Global); ok {
+		saved.Name = cmp.Or(s.variables[variable], saved.Name)
+	}
 	events, isStream := owner.(*stream.Stream)
 	if isStream {
 		saved.Record = events.Record()

@@ -14,7 +14,6 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/programlib"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
-	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/object"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/api"
@@ -80,7 +79,7 @@ func declareObject() {
 	attr("maps", "The maps that its source declares, by name.", func(o *elfObject) (starlark.Value, error) { return o.maps, nil })
 	attr("variables", "Its global variables by name.", func(o *elfObject) (starlark.Value, error) { return o.variables, nil })
 	attr("struct_ops", "The tables of operations that it defines, by name.", func(o *elfObject) (starlark.Value, error) { return o.tables, nil })
-	attr("types", "Its BTF, as a spec.", func(o *elfObject) (starlark.Value, error) { return btflib.SpecResult(ktypes.Open(o.file.Path, nil)) })
+	attr("types", "Its BTF, as a spec.", func(o *elfObject) (starlark.Value, error) { return btflib.SpecResult(o.file.Spec()) })
 	elfObjectClass.Method(api.Doc{
 		Signature: "create(programs=None)",
 		Text: "Makes fresh maps and variables, loads the programs with CO-RE applied, and returns the live object. `programs` names " +

@@ -54,6 +54,10 @@ func Write(programs []Program, operands Operands) ([]byte, error) {
 	license := ""
 	for _, p := range programs {
 		w.names[p.Name] = true
+		// A program is often named after its hook, and libbpf takes the first function of a name for the extern.
+		for _, prototype := range p.Main.Prototypes {
+			w.extern(assemble.Symbol{Declaration: prototype})
+		}
 		own := cmp.Or(p.Main.License, "GPL")
 		if license = cmp.Or(license, own); own != license {
 			return nil, fmt.Errorf("an object has one license, and the programs have %q and %q", license, own)
@@ -90,9 +94,6 @@ func (w *writer) addProgram(p Program) error {
 	linked, err := assemble.Link(p.Main)
 	if err != nil {
 		return err
-	}
-	for _, prototype := range p.Main.Prototypes {
-		w.extern(assemble.Symbol{Declaration: prototype})
 	}
 	// Each new function gets its place first, as code may refer to a later one.
 	var bodies [][]assemble.Placed
@@ -219,6 +220,8 @@ func (w *writer) extern(s assemble.Symbol) *symbol {
 	if s.Weak {
 		binding = elf.STB_WEAK
 	}
+	w.id(entry.Type)
+	w.names[name] = true
 	w.declare(".ksyms", entry)
 	w.externs[name] = w.symbol(symbol{name: name, info: elf.ST_INFO(binding, elf.STT_NOTYPE)})
 	return w.externs[name]

@@ -18,6 +18,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
@@ -25,6 +26,8 @@ import (
 // Object is a parsed file. Nothing of it is in the kernel until Create.
 type Object struct {
 	Path string
+	// Spec gives the BTF of a file, as a script sees it.
+	Spec func() (*ktypes.Spec, error)
 	// Tables are its struct_ops tables, by name.
 	Tables  map[string]*Table
 	spec    *ebpf.CollectionSpec
@@ -53,7 +56,12 @@ func Open(path string) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data)
+	o, err := Parse(path, data)
+	if err == nil { // now, as a script may save over the file
+		types, err := ktypes.Open(path, nil)
+		o.Spec = func() (*ktypes.Spec, error) { return types, err }
+	}
+	return o, err
 }
 
 // Parse reads an object for this machine from its bytes, which it changes.

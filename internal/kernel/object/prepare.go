@@ -84,7 +84,7 @@ func (m *image) hideTables() {
 	headers := m.data[order.Uint64(m.data[unsafe.Offsetof(elf.Header64{}.Shoff):]):]
 	for i, s := range m.file.Sections {
 		if holdsTables(s) {
-			order.PutUint32(headers[uintptr(i)*unsafe.Sizeof(elf.Section64{})+unsafe.Offsetof(elf.Section64{}.Type):], uint32(elf.SHT_LOUSER))
+			order.PutUint32(headers[uintptr(i)*unsafe.Sizeof(elf.Section64{})+unsafe.Offsetof(elf.Section64{}.Type):], uint32(elf.SHT_NOBITS))
 		}
 	}
 }
