@@ -149,7 +149,7 @@ func TestLLVMObjdumpParsesBackToTheSameBytes(t *testing.T) {
 	for seed := range uint64(100) {
 		_, code := linkedBytes(t, generator{rand.New(rand.NewPCG(seed, 1)), false}.function(0))
 		want = append(want, code)
-		fmt.Fprintf(&assembly, ".section s%d,\"ax\"\nf%[1]d:\n.byte %s\n", seed, strings.Join(strings.Fields(strings.Trim(fmt.Sprint(code), "[]")), ","))
+		fmt.Fprintf(&assembly, ".section s%d,\"ax\"\nf%[1]d:\n.byte %s\n", seed, strings.ReplaceAll(fmt.Sprintf("% #x", code), " ", ","))
 	}
 	object := filepath.Join(t.TempDir(), "all.o")
 	build := exec.Command("llvm-mc", "-triple=bpfel", "-filetype=obj", "-o", object)

@@ -70,7 +70,7 @@ func Write(programs []Program, operands Operands) ([]byte, error) {
 	}
 	w.fillProgramArrays()
 	w.section("license", elf.SHF_ALLOC|elf.SHF_WRITE).data = append([]byte(license), 0)
-	table, ext, err := w.types.marshal()
+	table, ext, err := w.marshal()
 	if err != nil {
 		return nil, fmt.Errorf("the object's BTF: %w", err)
 	}

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
 // image is an object's bytes, changed where the library refuses what libbpf takes.
@@ -26,12 +26,12 @@ type image struct {
 var order = binary.NativeEndian
 
 func newImage(data []byte) (*image, error) {
-	file, err := elf.NewFile(bytes.NewReader(data))
+	file, err := objfile.Parse(data)
 	if err != nil {
 		return nil, err
 	}
-	m := &image{data: data, file: file}
-	if m.symbols, err = file.Symbols(); err != nil {
+	m := &image{data: data, file: file.File}
+	if m.symbols, err = m.file.Symbols(); err != nil {
 		return nil, err
 	}
 	// Our own parser comes first, as it refuses BTF on which the library's recursion would overflow the stack.
