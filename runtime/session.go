@@ -17,6 +17,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
+	"github.com/bpfsh/bpfsh/internal/kernel/memlock"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 )
@@ -59,6 +60,7 @@ type Session struct {
 // New starts a session, which the caller must close.
 func New(options Options) (*Session, error) {
 	emulator.AvoidPageFaults()
+	_ = memlock.Raise()
 	state := script.New(cmp.Or(options.Stdout, io.Discard), cmp.Or(options.Stderr, io.Discard))
 	state.Stdin, state.Argv, state.KernelBTF = options.Stdin, options.Argv, options.KernelBTF
 	if len(state.Argv) == 0 {

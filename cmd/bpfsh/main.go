@@ -16,6 +16,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/emulator"
+	"github.com/bpfsh/bpfsh/internal/kernel/memlock"
 	"github.com/bpfsh/bpfsh/internal/script/memory"
 	"github.com/bpfsh/bpfsh/internal/script/render"
 	"github.com/bpfsh/bpfsh/runtime"
@@ -84,6 +85,7 @@ func execute() (err error) {
 		if err := divertToGuest(cmd); err != nil {
 			return err
 		}
+		_ = memlock.Raise()
 		if common.btf != "" {
 			if _, err := os.Stat(common.btf); err != nil {
 				return usageErrorf("--btf: %w", err)

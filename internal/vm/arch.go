@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // An architecture holds all that differs between kinds of guest.
@@ -59,6 +61,9 @@ func (a *architecture) hasKVM() bool {
 	if err != nil {
 		return false
 	}
-	kvm.Close()
-	return true
+	defer kvm.Close()
+	// It may open and yet make no machine: in a sandbox, or while another hypervisor has the CPU.
+	const createVM = 0xae01
+	machine, err := unix.IoctlRetInt(int(kvm.Fd()), createVM)
+	return err == nil && unix.Close(machine) == nil
 }

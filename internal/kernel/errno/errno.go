@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/memlock"
 )
 
 // ENOTSUPP is the kernel's internal "not supported", which leaks out of bpf(2).
@@ -77,6 +78,9 @@ func likelyCause(err error) (cause string, lacking bool) {
 func whyNotPermitted() string {
 	if missing := MissingCapabilities(); len(missing) > 0 {
 		return "bpfsh lacks " + strings.Join(missing, " and ") + "; run it as root (sudo bpfsh ...)"
+	}
+	if !InUserNamespace() && errors.Is(memlock.Raise(), unix.EPERM) {
+		return "before Linux 5.11 maps count against the limit on locked memory, which bpfsh may not raise; give it CAP_SYS_RESOURCE, or use ulimit -l"
 	}
 	if !Capable(unix.CAP_SYS_ADMIN) {
 		return "this needs more than CAP_BPF and CAP_PERFMON; run bpfsh as root (sudo bpfsh ...)"
