@@ -53,19 +53,18 @@ def under_cgroup(task, group):
 
 def pid_finder(thread = False):
     """Returns a function for probes that gives a task's id as `current.pid` would, or `.tid`."""
-    level, namespace = maps.var(0), maps.var(1 << 63)
+    own_level = kernel.pid_level
+    if own_level == 0:
+        return lambda task: task.pid if thread else task.tgid
+    namespace = maps.var(1 << 63)
 
     def look():
-        own = current.task.thread_pid
-        level.value = own.level
-        namespace.value = address_of(own.numbers[own.level].ns)
+        namespace.value = address_of(current.task.thread_pid.numbers[own_level].ns)
 
     program(look, "rawtracepoint").run()
-    own_level, own_namespace = level.value, namespace.value
+    own_namespace = namespace.value
 
     def pid_of(task):
-        if own_level == 0:
-            return task.pid if thread else task.tgid
         ids = task.thread_pid if thread else task.group_leader.thread_pid
         if not ids or ids.level < own_level:
             return 0

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/features"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
@@ -28,7 +27,8 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Show what this kernel and these privileges allow",
 		Long: `Show what this kernel and these privileges allow, and how to get the rest. Each kind of
 hook is tried for a moment with a program that does nothing. A kind that could change
-what the kernel does is never attached. The exit status is 3 if no kind works.`,
+what the kernel does is never attached. Then a short script tries each thing
+that scripts and tools rely on. The exit status is 3 if no kind works.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return doctor(cmd.Context()) },
 	}
@@ -57,10 +57,12 @@ func doctor(ctx context.Context) error {
 	checkups = append(checkups,
 		checkup{"kernel types", func() (string, error) { return checkTypes(types) }},
 		checkup{"kernel symbols", checkSymbols},
-		checkup{"ring buffer", func() (string, error) { return "", errno.Explain(features.HaveMapType(ebpf.RingBuf), "make one") }},
 		checkup{"cgroups", checkCgroups},
 		checkup{"PID namespace", func() (string, error) { return checkNamespace(attacher) }},
 	)
+	for _, need := range scriptNeeds {
+		checkups = append(checkups, checkup{need.name, func() (string, error) { return "", tryScript(ctx, need.code) }})
+	}
 	previous := ""
 	for _, c := range checkups {
 		if ctx.Err() != nil {

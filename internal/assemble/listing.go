@@ -275,21 +275,3 @@ func formatAtomic(raw *asm.Instruction, address func(base asm.Register) string) 
 	}
 }
 
-// Since returns the Linux release that added the instruction, if that came
-// after 6.1, and otherwise "".
-func (ins *Instruction) Since() string {
-	op := ins.Raw.OpCode
-	switch op.ALUOp() {
-	case asm.SDiv, asm.SMod, asm.MovSX8, asm.MovSX16, asm.MovSX32:
-		return "6.6"
-	}
-	switch {
-	case op.Mode() == asm.MemSXMode, ins.isLongJump(), op.ALUOp() == asm.Swap && op.Class() == asm.ALU64Class:
-		return "6.6"
-	case op.JumpOp() == asm.JCOND:
-		return "6.9"
-	case op.Mode() == asm.AtomicMode && (op == asm.LoadAcquire(0, 0, op.Size(), 0).OpCode || op == asm.StoreRelease(0, 0, op.Size(), 0).OpCode):
-		return "6.15"
-	}
-	return ""
-}

@@ -73,6 +73,8 @@ type Kernel interface {
 	// Calls keeps a record for each call under way. Unpaired is one word, which counts the returns that found none.
 	Calls(keySize, size int) assemble.Map
 	Unpaired() assemble.Map
+	// HidesMemory reports whether lockdown forbids reading the kernel's memory.
+	HidesMemory() bool
 	// Exits is one word, which counts the calls of exit.
 	Exits() assemble.Map
 	// WideResult is two words, for a result beyond the 32 bits that the kernel hands back.

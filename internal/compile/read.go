@@ -85,6 +85,9 @@ func (g *generator) probeRead(helpers readHelpers, dst, size ir.Operand, src pla
 	if src.local || src.base.kernel {
 		return g.Call(helpers.kernel, dst, size, address)
 	}
+	if g.target.Kind().IsUser() && g.kernel.HidesMemory() {
+		return g.Call(helpers.user, dst, size, address)
+	}
 	result := g.NewReg()
 	read := func(helper asm.BuiltinFunc) func() {
 		return func() { g.Set(result, g.Call(helper, dst, size, address)) }

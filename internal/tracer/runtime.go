@@ -16,6 +16,9 @@ import (
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
 	"github.com/bpfsh/bpfsh/internal/script"
 	"github.com/bpfsh/bpfsh/internal/source"
@@ -206,7 +209,14 @@ func (k probeKernel) Table(rows [][]byte) assemble.Map {
 
 func (k probeKernel) StackDepth() int { return perfevent.StackDepth() }
 
+func (k probeKernel) HidesMemory() bool { return lockdown.HidesKernelMemory() }
+
 func (k probeKernel) StackLibrary(user bool) (compile.StackLibrary, error) {
+	if user {
+		if _, err := k.Lookup("struct maple_tree"); errors.Is(err, ktypes.ErrNotFound) {
+			return compile.StackLibrary{}, errno.Lacks("the maple tree of mappings, for user stacks", "6.1")
+		}
+	}
 	k.runtime.takesUserStacks = k.runtime.takesUserStacks || user
 	return stacks.Of(k.state).Library(k.state.Running())
 }

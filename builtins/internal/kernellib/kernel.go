@@ -53,6 +53,14 @@ func Declare(globals *api.Module) {
 		Text:      "The size of a page of memory, in bytes.",
 		Example:   "print(kernel.page_size)",
 	}, func(*script.State) (starlark.Value, error) { return starlark.MakeInt(os.Getpagesize()), nil })
+	Module.Attr(api.Doc{
+		Signature: "pid_level",
+		Text:      "How deep bpfsh's PID namespace is nested: 0 for the initial one, where `task.tgid` is what `ps` shows.",
+		Example:   "print(kernel.pid_level)",
+	}, func(state *script.State) (starlark.Value, error) {
+		namespace, err := tracer.Attacher(state).PIDNamespace()
+		return starlark.MakeInt(namespace.Level), err
+	})
 	Module.Func(api.Doc{
 		Signature: "has(hook)",
 		Pure:      true,

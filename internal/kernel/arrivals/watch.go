@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
@@ -86,7 +87,7 @@ func (w *Watch) WatchExit(hold bool) error {
 func (w *Watch) WatchMoves() error { return w.attach("cgroup_attach_task", w.onMove()) }
 
 func (w *Watch) attach(tracepoint string, code asm.Instructions) error {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "bpfsh_arrivals", Type: ebpf.RawTracepoint, License: "GPL", Instructions: code})
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "bpfsh_arrivals", Type: ebpf.RawTracepoint, License: "GPL", Instructions: lockdown.KeepReaders(code)})
 	if err != nil {
 		return err
 	}

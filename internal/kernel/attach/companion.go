@@ -9,6 +9,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
@@ -20,7 +21,7 @@ func (l *Link) loadCompanion(name string, kind hook.Kind, attachType ebpf.Attach
 		return nil, err
 	}
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: name, Type: kind.ProgramType(), AttachType: attachType, License: "GPL", Instructions: append(prefix, code...),
+		Name: name, Type: kind.ProgramType(), AttachType: attachType, License: "GPL", Instructions: lockdown.KeepReaders(append(prefix, code...)),
 	})
 	if err != nil {
 		return nil, errno.Explain(err, "load the program "+name)

@@ -10,10 +10,8 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
-	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
@@ -34,15 +32,15 @@ func (p *probe) linkEvent(event *os.File, s site, program *ebpf.Program) (*os.Fi
 	case errors.Is(err, unix.E2BIG):
 		return nil, tooManyPrograms(s.Hook)
 	case errors.Is(err, unix.EINVAL) && lacksPerfLinks():
-		return nil, fault.Unsupportedf("cannot attach to %s: that needs BPF links for perf events, from Linux 5.15; %s", s, errno.TryAnotherKernel)
+		return nil, errNoPerfLinks
 	}
 	return nil, explain(err, s.Hook)
 }
 
 // lacksPerfLinks asks for the helper that came with them.
-func lacksPerfLinks() bool {
-	return errors.Is(features.HaveProgramHelper(ebpf.Kprobe, asm.FnGetAttachCookie), ebpf.ErrNotSupported)
-}
+func lacksPerfLinks() bool { return errno.LacksHelper(asm.FnGetAttachCookie) }
+
+var errNoPerfLinks = errno.Lacks("BPF links for tracepoints, kprobes, uprobes and perf events", "5.15")
 
 // openTraceEvent opens the perf event of a tracepoint, kprobe or uprobe, for
 // one process's memory or with pid 0 for all. Its programs run on every CPU,

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
@@ -110,5 +111,9 @@ func (t *trampolines) attach(l *Link, s site, program *ebpf.Program) error {
 // linkToTarget attaches a program to the hook that it was loaded for. Unlike the library's links,
 // it has the kernel refuse a program of another kind, such as an fmod_ret one given as fentry.
 func linkToTarget(program *ebpf.Program, kind hook.Kind) (*os.File, error) {
-	return createLink(&linkHead{program: uint32(program.FD()), attachType: uint32(kind.AttachType())})
+	made, err := createLink(&linkHead{program: uint32(program.FD()), attachType: uint32(kind.AttachType())})
+	if errors.Is(err, unix.EINVAL) && errno.LacksHelper(asm.FnMapLookupPercpuElem) { // which came with them
+		return nil, errno.Lacks("BPF_LINK_CREATE for "+kind.String(), "5.19")
+	}
+	return made, err
 }

@@ -37,6 +37,9 @@ func (watchpoints) check(hook.Kind) error {
 	if _, err := findPMU("breakpoint"); errors.Is(err, fs.ErrNotExist) {
 		return notBuilt("watchpoints", "CONFIG_HAVE_HW_BREAKPOINT")
 	}
+	if lacksPerfLinks() {
+		return errNoPerfLinks
+	}
 	file, err := span{0, 1, "w"}.event().Open(perfevent.Options{CPU: perfevent.AnyCPU, Thread: unix.Gettid(), Period: 1})
 	if err != nil {
 		return err

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 	"github.com/bpfsh/bpfsh/internal/kernel/memlock"
 )
 
@@ -51,6 +51,9 @@ func (r reworded) Error() string { return r.text }
 func (r reworded) Unwrap() error { return r.err }
 
 func likelyCause(err error) (cause string, lacking bool) {
+	if lack := lackBehind(err); lack != "" {
+		return lack + "; " + TryAnotherKernel, true
+	}
 	var number unix.Errno
 	errors.As(err, &number)
 	switch number {
@@ -88,8 +91,8 @@ func whyNotPermitted() string {
 	if InUserNamespace() {
 		return "bpfsh is in a user namespace, whose root may not trace; run it as the machine's root"
 	}
-	if mode := Lockdown(); mode == "confidentiality" {
-		return "the kernel is locked down (" + mode + "); " + TryAnotherKernel
+	if lockdown.HidesKernelMemory() {
+		return "the kernel is locked down (lockdown=confidentiality); " + TryAnotherKernel
 	}
 	return "this kernel refuses it even to root (a security module, a sandbox or its own policy); " + TryAnotherKernel
 }
@@ -121,12 +124,4 @@ func InUserNamespace() bool {
 	const initialUserNamespace = 0xEFFFFFFD
 	var stat unix.Stat_t
 	return unix.Stat("/proc/self/ns/user", &stat) == nil && stat.Ino != initialUserNamespace
-}
-
-// Lockdown returns the kernel's lockdown mode, or "" if it does not say.
-func Lockdown() string {
-	modes, _ := os.ReadFile("/sys/kernel/security/lockdown")
-	_, mode, _ := strings.Cut(string(modes), "[")
-	mode, _, _ = strings.Cut(mode, "]")
-	return mode
 }

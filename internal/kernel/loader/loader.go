@@ -16,6 +16,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 )
 
 // Target is what a program is loaded for. Targets are comparable.
@@ -79,7 +80,7 @@ func (l *Loader) LoadAs(name string, main *assemble.Func, target Target) (*Progr
 			AttachTo:     target.AttachTo,
 			Flags:        target.Flags,
 			License:      cmp.Or(main.License, "GPL"),
-			Instructions: code,
+			Instructions: lockdown.KeepReaders(code),
 		}},
 	}, options)
 	if err != nil {

@@ -3,9 +3,14 @@ package loader
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/cilium/ebpf/asm"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
 
 // translations put the verifier's commonest complaints in plain words. The
@@ -42,12 +47,17 @@ var translations = []struct{ pattern, plain string }{
 // plainWords explains a verdict, or returns "". lacking says that another
 // kernel could accept the program.
 func plainWords(verdict string, target Target, linked *assemble.Program) (plain string, lacking bool) {
-	if match := find(`invalid func \w+#(\d+)`, verdict); match != nil {
-		name := "number " + match[1]
-		if n, _ := strconv.Atoi(match[1]); n >= 1 && n <= len(assemble.Helpers()) {
-			name = "bpf_" + assemble.Helpers()[n-1].Name
+	if lack := errno.LackIn(verdict); lack != "" {
+		return lack, true
+	}
+	// A kernel from before callbacks does not see that they are functions.
+	if strings.Contains(verdict, "func_info doesn't match number of subprogs") && errno.LacksHelper(asm.FnForEachMapElem) {
+		if slices.ContainsFunc(linked.Code, func(ins assemble.Placed) bool {
+			return ins.Raw.IsBuiltinCall() && ins.Raw.Constant == int64(asm.FnLoop)
+		}) {
+			return errno.Lack("bpf_loop, for loops that run in the kernel", "5.17"), true
 		}
-		return "this kernel is too old for the helper " + name, true
+		return errno.Lack("callbacks, as for walking a map", "5.13"), true
 	}
 	if match := find(`(?:unknown func|cannot use helper|^func) (\w+)#`, verdict); match != nil {
 		if helper, _ := assemble.HelperNamed(match[1]); helper.Callers().Excludes(target.Type) {

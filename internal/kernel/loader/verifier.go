@@ -2,6 +2,7 @@ package loader
 
 import (
 	"fmt"
+	"go/version"
 	"regexp"
 	"slices"
 	"strconv"
@@ -70,10 +71,14 @@ func reject(refused *ebpf.VerifierError, linked *assemble.Program, target Target
 	switch text := v.text(); {
 	case strings.Contains(text, "unknown opcode"), strings.Contains(text, "uses reserved fields"), strings.Contains(text, "invalid atomic opcode"):
 		if culprit == nil || culprit.Since() == "" {
-			culprit = firstRecent(linked, text)
+			culprit = newestInstruction(linked, text)
 		}
 		if culprit != nil {
-			plain, lacking = "this kernel lacks the instruction, which came with Linux "+culprit.Since(), true
+			what := "the instruction"
+			if culprit.Since() == "5.12" {
+				what = "atomic instructions other than a plain add"
+			}
+			plain, lacking = errno.Lack(what, culprit.Since()), true
 		}
 	case culprit != nil && culprit.Raw.IsBuiltinCall() && culprit.Raw.Constant == assemble.BrokenAssumption:
 		plain, lacking = culprit.At.Text, true
@@ -117,17 +122,20 @@ func reject(refused *ebpf.VerifierError, linked *assemble.Program, target Target
 	return &source.Error{At: at, Err: err}
 }
 
-// firstRecent finds the instruction that an old kernel did not know. Such a
+// newestInstruction finds one that an old kernel cannot know. Such a
 // kernel gives at most its opcode.
-func firstRecent(linked *assemble.Program, verdict string) *assemble.Placed {
+func newestInstruction(linked *assemble.Program, verdict string) (newest *assemble.Placed) {
 	_, opcode, _ := strings.Cut(verdict, "unknown opcode ")
 	for i := range linked.Code {
 		ins := &linked.Code[i]
-		if ins.Since() != "" && strings.HasPrefix(fmt.Sprintf("%02x", uint8(ins.Raw.OpCode)), opcode) {
-			return ins
+		if ins.Since() == "" || !strings.HasPrefix(fmt.Sprintf("%02x", uint8(ins.Raw.OpCode)), opcode) {
+			continue
+		}
+		if newest == nil || version.Compare("go1."+ins.Since(), "go1."+newest.Since()) > 0 {
+			newest = ins
 		}
 	}
-	return nil
+	return newest
 }
 
 // firstBadMapValue finds the address of a map's value that the kernel refused

@@ -22,7 +22,8 @@ var raise = sync.OnceValue(func() error {
 
 // RestoreIn gives a child the limit that it would have had without bpfsh.
 func RestoreIn(pid int) {
-	if Raise() == nil {
+	var now unix.Rlimit
+	if Raise() == nil && unix.Getrlimit(unix.RLIMIT_MEMLOCK, &now) == nil && now != inherited {
 		_ = unix.Prlimit(pid, unix.RLIMIT_MEMLOCK, &inherited, nil) // another user's keeps the higher one
 	}
 }

@@ -7,9 +7,11 @@ import (
 	"os"
 	"unsafe"
 
+	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
+	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
 
 // AnyCPU follows a thread wherever it runs.
@@ -138,6 +140,8 @@ func (e Event) explain(err error, encoding Encoding, o Options) error {
 	switch {
 	case refused && e.is(unix.PERF_TYPE_BREAKPOINT):
 		return explainBreakpoint(err)
+	case refused && o.Inherit && errno.LacksHelper(asm.FnSnprintf): // which came with it
+		return errno.Lacks("inherit_thread, for counting a process's threads", "5.13")
 	case refused && o.leader != nil && e.opens(encoding, alone):
 		return fault.Unsupportedf("%s cannot join its group: the events need more counters than the PMU has, or different PMUs (%w)", e.Name, err)
 	case refused && e.Bits != 0 && unmodified.opens(encoding, o):

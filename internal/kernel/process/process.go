@@ -19,6 +19,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/lineage"
+	"github.com/bpfsh/bpfsh/internal/kernel/memlock"
 	"github.com/bpfsh/bpfsh/internal/kernel/watcher"
 )
 
@@ -133,6 +134,7 @@ func Spawn(options Options) (*Child, error) {
 		c.letGo()
 		return nil, fmt.Errorf("cannot run %q: %w", options.Argv[0], err)
 	}
+	memlock.RestoreIn(c.Pid)
 	c.lifeline, err = newLifeline(c.target())
 	go c.reap()
 	if err == nil && c.held {

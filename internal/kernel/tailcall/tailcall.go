@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 	"github.com/bpfsh/bpfsh/internal/program/flow"
 )
 
@@ -78,7 +79,7 @@ func (f *Follower) Finisher(at flow.Return, onGoroutine bool) (*ebpf.Program, er
 	kind := finisher{at.Popped, onGoroutine}
 	if f.finishers[kind] == nil {
 		program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-			Name: "tail_finish", Type: ebpf.Kprobe, AttachType: f.attachType, License: "GPL", Instructions: f.finishCode(kind),
+			Name: "tail_finish", Type: ebpf.Kprobe, AttachType: f.attachType, License: "GPL", Instructions: lockdown.KeepReaders(f.finishCode(kind)),
 		})
 		if err != nil {
 			return nil, errno.Explain(err, "follow tail calls")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/lockdown"
 )
 
 const usualMount = "/sys/kernel/tracing"
@@ -69,6 +70,9 @@ func MountDetached(fileSystem string) (int, error) {
 // Check reports why tracefs cannot be read, if it cannot.
 func Check() error {
 	_, err := read("events/header_page")
+	if err != nil && lockdown.HidesKernelMemory() {
+		return fault.Unsupportedf("lockdown=confidentiality turns tracefs off; use a rawtracepoint, or %s", errno.TryAnotherKernel)
+	}
 	return err
 }
 
