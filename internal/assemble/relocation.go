@@ -127,3 +127,8 @@ func (r *Relocation) String() string {
 	}
 	return name
 }
+
+// Differs words a broken assumption about it.
+func (r *Relocation) Differs(how string) string {
+	return fmt.Sprintf("in this kernel, unlike the one that the object was saved on, %s %s", r, how)
+}

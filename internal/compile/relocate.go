@@ -1,8 +1,6 @@
 package compile
 
 import (
-	"fmt"
-
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 
@@ -114,11 +112,7 @@ func (op *assumeOp) generate(g *generator) { g.Assume(op.That) }
 
 // assume needs a fact to be as it is here.
 func (m *memory) assume(fact *assemble.Relocation, otherwise string) {
-	m.emit(&assumeOp{ir.Assumption{Fact: fact, Is: fact.Value(), Otherwise: differs(fact, otherwise)}})
-}
-
-func differs(fact *assemble.Relocation, how string) string {
-	return fmt.Sprintf("in this kernel, unlike the one that the object was saved on, %s %s", fact, how)
+	m.emit(&assumeOp{ir.Assumption{Fact: fact, Is: fact.Value(), Otherwise: fact.Differs(otherwise)}})
 }
 
 // assumeScalar needs an integer to keep its width and its sign. A loader itself refuses a member that became another kind of thing.
@@ -145,7 +139,7 @@ func (m *memory) assumeLength(access *assemble.Relocation) {
 	array, _ := btf.As[*btf.Array](access.Field().Type)
 	m.emit(&assumeOp{ir.Assumption{
 		Fact: access.About(assemble.FieldSize), Is: int64(array.Nelems), Unit: access.Into(0).About(assemble.FieldSize),
-		Otherwise: differs(access, "has another length"),
+		Otherwise: access.Differs("has another length"),
 	}})
 }
 
@@ -216,7 +210,7 @@ func (c *layoutCheck) place(access *assemble.Relocation, member btf.Member) {
 	if c.start != nil {
 		distance -= c.start.Value()
 	}
-	c.emit(&assumeOp{ir.Assumption{Fact: access, Is: distance, Beyond: c.start, Otherwise: differs(access, "is in another place")}})
+	c.emit(&assumeOp{ir.Assumption{Fact: access, Is: distance, Beyond: c.start, Otherwise: access.Differs("is in another place")}})
 	if member.BitfieldSize > 0 {
 		c.assume(access.About(assemble.FieldLeftShift), "is in another place")
 	}

@@ -7,16 +7,18 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 
-// elsewhere answers the compiler for a probe that is being saved.
+// elsewhere answers the compiler and the assembler for a program that is being saved.
 type elsewhere struct {
 	types   *ktypes.Kernel
 	hook    hook.Hook
@@ -75,6 +77,54 @@ func (e *elsewhere) Anchor(arg hook.Argument) (anchor compile.Anchor, err error)
 		}
 	}
 	return anchor, err
+}
+
+// Context implements assemble.Origins. A size of 0 asks only whether what lies there can move.
+func (e *elsewhere) Context(offset int16, size int) (pointee btf.Type, member *assemble.Relocation, err error) {
+	if e.hook.Kind == hook.Tracepoint && !e.hook.IsBare() && e.hook.Scope != "syscalls" && offset != 0 {
+		if e.record == nil {
+			if e.record, err = e.findRecord(); err != nil {
+				return nil, nil, err
+			}
+		}
+		if member = assemble.MemberAt(e.record, int(offset), max(size, 1)); member == nil {
+			err = fmt.Errorf("this load cannot be saved: it is not of one whole field of %s, so it has no relocation", e.hook)
+		}
+		return nil, member, err
+	}
+	if e.hook.Kind.IsUser() || e.hook.Kind == hook.Tracepoint {
+		return nil, nil, nil // their pointers lead to a process's memory
+	}
+	for _, arg := range e.context.Fields() {
+		if at := arg.Place; at.Form == hook.Direct && at.Offset == int64(offset) && at.Through == nil && !at.AtEntry && arg.Unavailable == "" {
+			if pointee = assemble.PointeeOf(arg.Type); pointee != nil {
+				_, err = e.Anchor(arg)
+				break
+			}
+		}
+	}
+	return pointee, nil, err
+}
+
+// Result implements assemble.Origins.
+func (e *elsewhere) Result(call *assemble.Instruction) btf.Type {
+	helper, isHelper := assemble.HelperNamed(call.CallName())
+	if helper.Number == asm.FnGetCurrentTask {
+		helper.Pointee = "task_struct"
+	}
+	if isHelper {
+		if helper.Pointee == "" || helper.Pointee == "pt_regs" || strings.HasPrefix(helper.Pointee, "bpf_") { // no kernel moves their members
+			return nil
+		}
+		typ, _ := e.types.Lookup("struct " + helper.Pointee)
+		return typ
+	}
+	for _, prefix := range []string{"bpf_", ""} {
+		if fn, err := e.types.Func(prefix + call.CallName()); err == nil {
+			return assemble.PointeeOf(fn.Type.(*btf.FuncProto).Return)
+		}
+	}
+	return nil
 }
 
 // tracepointField finds a field in the struct that BTF has for the tracepoint's records.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
@@ -41,13 +42,18 @@ func Object(call *api.Call, path string, programs []NamedProgram) (data []byte, 
 		if entry.Section, err = p.sectionName(); err != nil {
 			return nil, fmt.Errorf("program %s: %w", p.Name, err)
 		}
-		if p.compiled.main == p.main {
+		switch {
+		case p.compiled.main == p.main:
 			part, err := p.compileElsewhere(call)
 			if err != nil {
 				return nil, err
 			}
 			entry.Main, runtimes = part.Main, append(runtimes, part.runtime)
 			saver.noteCompiled(part, p.Name)
+		case len(p.hooks) > 0: // or it came from an object
+			if entry.Main, err = p.relocateAssembly(call); err != nil {
+				return nil, err
+			}
 		}
 		if err := refuseAddresses(entry.Main); err != nil {
 			return nil, err
@@ -91,28 +97,62 @@ type origin struct {
 	main     *assemble.Func // before any filter
 }
 
-// compileElsewhere compiles the program's function again, with relocations.
-func (p *Program) compileElsewhere(call *api.Call) (CodePart, error) {
-	fn, h := p.compiled.function, p.hooks[0]
-	target := &ProbeTarget{attacher: Attacher(call.State), Contexts: map[hook.Hook]hook.Context{}, Hooks: p.hooks[:1]}
-	context, err := target.attacher.Context(h)
+func (p *Program) newElsewhere(call *api.Call) (*elsewhere, error) {
+	h := p.hooks[0]
+	context, err := Attacher(call.State).Context(h)
 	if err != nil {
-		return CodePart{}, err
+		return nil, err
 	}
 	if context.Goroutine != nil && h.Kind.IsReturn() {
-		return CodePart{}, fmt.Errorf("%s cannot be saved: another loader would use the kernel's return probe, which crashes Go programs", h)
+		return nil, fmt.Errorf("%s cannot be saved: another loader would use the kernel's return probe, which crashes Go programs", h)
 	}
 	other := &elsewhere{types: KernelTypes(call.State), hook: h, context: context, function: cmp.Or(p.BPF.Target.AttachTo, h.Name)}
 	if h.Kind == hook.LSM {
 		other.function = "bpf_lsm_" + h.Name
 	}
+	return other, nil
+}
+
+// withPrototype returns main with the prototype that it has come to depend on.
+func (e *elsewhere) withPrototype(main *assemble.Func) *assemble.Func {
+	if e.prototype == nil {
+		return main
+	}
+	copied := *main
+	copied.Prototypes = []*btf.Func{e.prototype}
+	return &copied
+}
+
+func (p *Program) relocateAssembly(call *api.Call) (*assemble.Func, error) {
+	for _, ins := range assemble.Flatten(p.main) {
+		if ins.Bound != "" {
+			return nil, source.Errorf(ins.At, "%s", ins.Bound)
+		}
+	}
+	other, err := p.newElsewhere(call)
+	if err != nil {
+		return nil, err
+	}
+	main, err := assemble.Relocate(p.main, other)
+	if err != nil {
+		return nil, err
+	}
+	return other.withPrototype(main), nil
+}
+
+// compileElsewhere compiles the program's function again, with relocations.
+func (p *Program) compileElsewhere(call *api.Call) (CodePart, error) {
+	fn := p.compiled.function
+	target := &ProbeTarget{attacher: Attacher(call.State), Contexts: map[hook.Hook]hook.Context{}, Hooks: p.hooks[:1]}
+	other, err := p.newElsewhere(call)
+	if err != nil {
+		return CodePart{}, err
+	}
 	part, err := compileWith(call, fn, target, other)
 	if err != nil {
 		return part, err
 	}
-	if other.prototype != nil {
-		part.Main.Prototypes = append(part.Main.Prototypes, other.prototype)
-	}
+	part.Main = other.withPrototype(part.Main)
 	now, err := CompileFor(call, fn, target)
 	if err == nil && (!sameCode(now.Main, p.main) || !slices.Equal(now.uses, p.uses)) {
 		err = fmt.Errorf("values that %s uses have changed since its program was loaded; save a new program(%[1]s, ...)", fn.Name())
@@ -130,7 +170,7 @@ func sameCode(a, b *assemble.Func) bool {
 func refuseAddresses(main *assemble.Func) error {
 	for _, ins := range assemble.Flatten(main) {
 		class := ins.Raw.OpCode.Class()
-		if ins.IsLabel() || ins.Bound != "" || ins.Callee != nil || class != asm.ALU64Class && class != asm.JumpClass && !ins.Raw.IsConstantLoad(asm.DWord) {
+		if ins.IsLabel() || ins.Callee != nil || class != asm.ALU64Class && class != asm.JumpClass && !ins.Raw.IsConstantLoad(asm.DWord) {
 			continue
 		}
 		// Small negative numbers and masks look much the same, but no address is so near the top or so round.

@@ -10,6 +10,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 	"github.com/bpfsh/bpfsh/internal/script/api"
+	"github.com/bpfsh/bpfsh/internal/source"
 )
 
 func declareParse() {
@@ -80,7 +81,7 @@ func (a *mapsArg) takeFrom(code starlark.Value) error {
 	if err != nil {
 		return err
 	}
-	linked, err := assemble.Link(assemble.Split("main", flat, flat[0].At))
+	linked, err := assemble.Link(assemble.Split("main", flat, source.Location{}))
 	if err == nil {
 		a.byName = linked.Maps()
 	}

@@ -133,6 +133,22 @@ def test_the_arguments_of_hooks():
     assert.true(obj.types["struct trace_event_raw_sched_wakeup_template"].has("target_cpu"))
     assert.eq(obj.types["btf_trace_sched_switch"].kind, "typedef")
 
+def test_assembly_gets_relocations_or_is_refused():
+    switch, tgid = btf.kernel["struct trace_event_raw_sched_switch"], TASK.offsetof("tgid")
+    field = [asm.ldx(R0, R1, switch.offsetof("next_pid"), size = 4), asm.exit()]
+    obj = reopened(field = program(field, "tracepoint:sched:sched_switch"))
+    assert.true(obj.types["struct trace_event_raw_sched_switch"].has("next_pid"))
+    argument = [asm.ldx(R2, R1, 8), asm.ldx(R0, R2, tgid, size = 4), RETURN_0]
+    obj = reopened(argument = program(argument, "tp_btf:sched_switch"))
+    assert.true(obj.types["struct task_struct"].has("tgid"))
+
+    half = [asm.call("get_current_task_btf"), asm.ldx(R0, R0, tgid, size = 2), asm.exit()]
+    refused(half, "offset in struct task_struct cannot be saved")
+    in_callee = asm.func("plus", [asm.add(R1, tgid), RETURN_0])
+    by_address = [asm.call("get_current_task"), asm.mov(R1, R0), asm.call(in_callee), asm.exit()]
+    refused(by_address, "offset in struct task_struct cannot be saved")
+    refused([asm.add(R1, 8), RETURN_0], "tracepoint's record", "tracepoint:sched:sched_switch")
+
 def test_what_belongs_to_this_kernel_is_refused():
     counts, address = maps.counter(), kernel.address("schedule")
     refused(lambda ctx: ctx.arg0 == address, "an address in schedule, and differs on every boot")

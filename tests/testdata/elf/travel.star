@@ -27,6 +27,14 @@ VALUES = {
     "sibling": sibling,
     "open_file": open_file,
     "whole_struct": whole_struct,
+    "assembly": [
+        asm.call("get_current_task_btf"),
+        asm.stx(R10, -8, R0),
+        asm.ldx(R6, R10, -8),
+        asm.ldx(R6, R6, TASK.offsetof("real_parent")),
+        asm.ldx(R0, R6, TASK.offsetof("tgid"), size = 4),
+        asm.exit(),
+    ],
 }
 
 def hooked(seen):
