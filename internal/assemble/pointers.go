@@ -164,6 +164,8 @@ func (f *pointerFlow) apply(ins *Instruction, h holdings) (err error) {
 		result.pointee, err = f.load(ins, src)
 	case op == asm.Mov:
 		result = src
+	case op == asm.Swap && raw.Constant == 64: // which is how code hides a pointer from the verifier
+		result = dst
 	case (class.IsStore() || op == asm.Add || op == asm.Sub) && dst.pointee != nil && !src.isRelocated && (op != asm.Sub || src.pointee == nil):
 		return unrelocatable(dst.pointee)
 	case op == asm.Add && src.pointee != nil && !dst.isRelocated:

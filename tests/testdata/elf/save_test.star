@@ -147,6 +147,8 @@ def test_assembly_gets_relocations_or_is_refused():
     in_callee = asm.func("plus", [asm.add(R1, tgid), RETURN_0])
     by_address = [asm.call("get_current_task"), asm.mov(R1, R0), asm.call(in_callee), asm.exit()]
     refused(by_address, "offset in struct task_struct cannot be saved")
+    compiled = raw(lambda ctx: current.task.tgid)
+    refused(asm.parse(compiled.disassemble(), maps = compiled), "offset in struct task_struct")
     refused([asm.add(R1, 8), RETURN_0], "tracepoint's record", "tracepoint:sched:sched_switch")
 
 def test_what_belongs_to_this_kernel_is_refused():
