@@ -12,7 +12,7 @@ import (
 
 func TestGuestToolTcpdrop(t *testing.T) {
 	testenv.RequireGuest(t)
-	pid, finish := startPaused(t, "pause", "drops")
+	pid, finish := startPaused(t, "pause", "drops", "clean close")
 	rows := watch(t, fmt.Sprintf("tcpdrop --port %d,%d", toolPort, closedPort), finish).expect(t, 8).expect(t, 8, "flags", "SYN")
 	for _, address := range []string{"127.0.0.1", "::1"} {
 		rows.expect(t, 3, "daddr", address, "dport", strconv.Itoa(toolPort), "reason", "SOCKET_FILTER", "state", "LISTEN", "pid", strconv.Itoa(pid))
@@ -32,5 +32,15 @@ func dropsWorkload() {
 			sendOneSYN(family, toolPort)
 		}
 		sendOneSYN(family, closedPort)
+		succeed(unix.Close(listener))
 	}
+}
+
+// cleanCloseWorkload loses nothing, though the kernel frees its FINs as if it dropped them.
+func cleanCloseWorkload() {
+	client, server := connectedPair(unix.AF_INET, unix.IPPROTO_TCP)
+	succeed(unix.Close(client))
+	must(unix.Read(server, make([]byte, 1)))
+	succeed(unix.Close(server))
+	awaitDelivery()
 }

@@ -76,6 +76,7 @@ var toolWorkloads = map[string]func(){
 	"exchange":    exchangeWorkload,
 	"overflow":    overflowWorkload,
 	"drops":       dropsWorkload,
+	"clean close": cleanCloseWorkload,
 	"bpf":         bpfWorkload,
 	"major":       majorFaultsWorkload,
 	"own network": ownNetwork,

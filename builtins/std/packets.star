@@ -87,6 +87,7 @@ def _receiver_finder():
             return sk
         return as_struct(0, "sock")
 
-    attach(["kprobe:sk_filter_trim_cap", "kprobe:tcp_v?_do_rcv"], note)
+    receivers = ["sk_filter_trim_cap", "tcp_v?_do_rcv", "tcp_timewait_state_process"]
+    attach(["kprobe:" + name for name in receivers], note)
     attach("rawtracepoint:netif_receive_skb", note_none)
     return receiver_of

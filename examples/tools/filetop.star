@@ -11,6 +11,7 @@ tool = setup(interval = (1.0, "print every this many seconds"), **TOP_FLAG)
 
 MOST_FILES = 65536
 NO_PREALLOC = 1
+COLUMNS = ["pid", "comm", "reads", "read_bytes", "writes", "write_bytes", "path"]
 
 calls, moved = maps.counter(MOST_FILES), maps.counter(MOST_FILES)
 
@@ -39,12 +40,13 @@ def report(tick):
     counts, sizes = calls.drain(), moved.drain()
     taken = {file: new_paths.pop(file) for file in new_paths.keys()}
     paths.update(taken)
-    tool.rows(tick, rows(
+    found = rows(
         reads = only("read", counts),
         read_bytes = only("read", sizes),
         writes = only("write", counts),
         write_bytes = only("write", sizes),
-    ))
+    )
+    tool.rows(tick, [{name: row[name] for name in COLUMNS} for row in found])
 
     # Some of these belong to what was counted after the drains.
     paths.clear()

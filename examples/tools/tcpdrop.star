@@ -4,11 +4,14 @@ A segment belongs to the owner of its socket. One that reached no socket, as at 
 firewall, belongs to no task, and so shows only when there is no filter.
 """
 
-load("@bpfsh/net.star", "TCP_STATES", "check_ports", "socket_owners")
+load("@bpfsh/net.star", "TCP", "TCP_STATES", "check_ports", "socket_owners")
 load("@bpfsh/packets.star", "format_segment", "on_segment_drop")
 load("@bpfsh/tool.star", "setup")
 
-tool = setup(port = ([int], "show only segments with one of these ports at either end"))
+tool = setup(
+    port = ([int], "show only segments with one of these ports at either end"),
+    all = (False, "also show what the kernel discards in the ordinary course of closing"),
+)
 check_ports(tool.options.port)
 
 SEGMENT_COLUMNS = {"saddr": -15, "sport": 5, "daddr": -15, "dport": 5, "flags": -11}
@@ -17,6 +20,8 @@ REASONS = {}
 if "enum skb_drop_reason" in btf.kernel:
     for name, number in btf.kernel["enum skb_drop_reason"].values.items():
         REASONS[number] = name.removeprefix("SKB_DROP_REASON_")
+PURGED = [number for number, name in REASONS.items() if name == "QUEUE_PURGE"]
+UNSPECIFIED = [number for number, name in REASONS.items() if name == "NOT_SPECIFIED"]
 
 def describe(event):
     return format_segment(event.segment) | {
@@ -28,8 +33,14 @@ def describe(event):
 emit = tool.events(COLUMNS, describe)
 owners = socket_owners(tool, also_writers = True)
 
+def is_ordinary(state, reason):
+    """Whether TCP has already acted on the segment, as it does on most FINs."""
+    return reason in PURGED or state == TCP.TIME_WAIT and reason in UNSPECIFIED
+
 def on_drop(segment, sk, reason, location):
-    key, ports = address_of(sk), tool.options.port
+    key, ports, state = address_of(sk), tool.options.port, sk.__sk_common.skc_state if sk else 0
+    if is_ordinary(state, reason) and not tool.options.all:
+        return
     if not tool.running.value or not (tool.everything or key in owners):
         return
     if not ports or segment.sport in ports or segment.dport in ports:
@@ -37,7 +48,7 @@ def on_drop(segment, sk, reason, location):
             pid = owners[key].pid,
             comm = owners[key].comm,
             segment = segment,
-            state = sk.__sk_common.skc_state if sk else 0,
+            state = state,
             reason = reason,
             location = location,
         )
