@@ -54,3 +54,14 @@ func check32BitProgram(t *testing.T) {
 	rows.expect(t, 1, "syscall", "socketcall", "count", 11, "errors", 0)
 	rows.expect(t, 1, "syscall", "openat", "count", 1, "errors", 1)
 }
+
+// gcc-multilib installs an x32 C library, which a probe on "libc" then finds.
+func TestToolsProbeAnX32Library(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the library is for x32")
+	}
+	onThisKernel(t, func(t *testing.T) {
+		library := buildToolProgram(t, "gcc", "x32.c", "-mx32", "-O2", "-shared", "-fPIC", "-nostdlib")
+		traceCommand(t, "funclatency uprobe:"+library+":returns", "true").expect(t, 0)
+	})
+}

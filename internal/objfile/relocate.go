@@ -3,6 +3,7 @@ package objfile
 import (
 	"debug/elf"
 	"encoding/binary"
+	"iter"
 	"fmt"
 )
 
@@ -144,6 +145,25 @@ func (r *relocator) applyUsual(entries, data []byte) []byte {
 		le.PutUint32(data[place:], uint32(r.symbols[symbol])+le.Uint32(entries[16:]))
 	}
 	return entries
+}
+
+// A Relocation is an entry of a section that has addends. Symbol counts from 1.
+type Relocation struct {
+	Place, Addend uint64
+	Symbol, Kind  uint32
+}
+
+// Relocations decodes such a section, whose entries are smaller in a 32-bit file such as x32's.
+func (f *File) Relocations(entries []byte) iter.Seq[Relocation] {
+	size := 3 * f.PointerSize()
+	return func(yield func(Relocation) bool) {
+		for rest := entries; len(rest) >= size; rest = rest[size:] {
+			var r Relocation
+			if r.Place, r.Symbol, r.Kind, r.Addend = f.decodeRelocation(rest, true); !yield(r) {
+				return
+			}
+		}
+	}
 }
 
 func (f *File) decodeRelocation(entry []byte, addends bool) (place uint64, symbol, kind uint32, addend uint64) {

@@ -3,6 +3,7 @@ package flow
 import (
 	"debug/elf"
 	"encoding/binary"
+	"iter"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -54,21 +55,20 @@ func readImports(file *objfile.File) (*imports, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.relocate(data, symbols)
+		m.relocate(file.Relocations(data), symbols)
 	}
 	return m, nil
 }
 
-func (m *imports) relocate(relocations []byte, symbols []elf.Symbol) {
-	for r := range slices.Chunk(relocations, 24) {
-		at, index := binary.LittleEndian.Uint64(r), elf.R_SYM64(binary.LittleEndian.Uint64(r[8:]))
-		if _, ok := m.slots[at]; !ok {
+func (m *imports) relocate(relocations iter.Seq[objfile.Relocation], symbols []elf.Symbol) {
+	for r := range relocations {
+		if _, ok := m.slots[r.Place]; !ok {
 			continue
 		}
-		if index == 0 {
-			m.slots[at] = slot{address: binary.LittleEndian.Uint64(r[16:])}
+		if r.Symbol == 0 {
+			m.slots[r.Place] = slot{address: r.Addend}
 		} else {
-			m.slots[at] = slot{symbol: symbols[index-1].Name, version: symbols[index-1].Version}
+			m.slots[r.Place] = slot{symbol: symbols[r.Symbol-1].Name, version: symbols[r.Symbol-1].Version}
 		}
 	}
 }

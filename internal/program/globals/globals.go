@@ -4,7 +4,6 @@ package globals
 import (
 	"cmp"
 	"debug/elf"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -125,16 +124,13 @@ func pick(symbols []elf.Symbol, name string) (elf.Symbol, error) {
 
 // slotOf finds the entry of the global offset table for the variable at an address, or 0.
 func slotOf(file *objfile.File, exported []elf.Symbol, address uint64) uint64 {
-	const relocationSize = 24
 	relocations, _ := file.Contents(".rela.dyn")
-	for r := range slices.Chunk(relocations, relocationSize) {
-		info := binary.LittleEndian.Uint64(r[8:])
-		kind, index := elf.R_TYPE64(info), elf.R_SYM64(info)
-		if kind != uint32(elf.R_X86_64_GLOB_DAT) && kind != uint32(elf.R_AARCH64_GLOB_DAT) || index == 0 {
+	for r := range file.Relocations(relocations) {
+		if r.Kind != uint32(elf.R_X86_64_GLOB_DAT) && r.Kind != uint32(elf.R_AARCH64_GLOB_DAT) || r.Symbol == 0 {
 			continue
 		}
-		if symbol := exported[index-1]; symbol.Value == address && symbol.Section != elf.SHN_UNDEF {
-			return binary.LittleEndian.Uint64(r)
+		if symbol := exported[r.Symbol-1]; symbol.Value == address && symbol.Section != elf.SHN_UNDEF {
+			return r.Place
 		}
 	}
 	return 0
