@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"text/tabwriter"
 	"time"
@@ -28,7 +27,14 @@ const (
 	judge  = "bench/btf/peers/btfdiff.py"
 )
 
+// kernelFlags are those of Linux 6.12's build.
+var kernelFlags = []string{
+	"-J", "-j2", "--lang_exclude=rust",
+	"--btf_features=encode_force,var,float,enum64,decl_tag,type_tag,optimized_func,consistent_func,decl_tag_kfuncs",
+}
+
 type bench struct {
+	pahole  string
 	vmlinux string
 	modules []string
 	scratch string
@@ -37,11 +43,11 @@ type bench struct {
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: btf FOLDER-OF-AN-UNPACKED-DEBUG-KERNEL")
+	if len(os.Args) != 3 {
+		log.Fatal("usage: btf PAHOLE FOLDER-OF-AN-UNPACKED-DEBUG-KERNEL")
 	}
-	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
-	check(filepath.WalkDir(os.Args[1], func(path string, entry fs.DirEntry, err error) error {
+	b := &bench{pahole: os.Args[1], table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	check(filepath.WalkDir(os.Args[2], func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || !entry.Type().IsRegular():
 		case strings.HasSuffix(path, ".ko"):
@@ -53,7 +59,8 @@ func main() {
 	}))
 	b.scratch = must(os.MkdirTemp("", "bpfsh-bench-"))
 	defer os.RemoveAll(b.scratch)
-	fmt.Printf("%s and %d modules, on %d CPUs\n", filepath.Base(b.vmlinux), len(b.modules), runtime.NumCPU())
+	fmt.Printf("%s and %d modules, on %d CPUs, beside pahole %s", filepath.Base(b.vmlinux), len(b.modules), runtime.NumCPU(),
+		must(exec.Command(b.pahole, "--version").Output()))
 	fmt.Fprintln(b.table, "\nmedians\tbpfsh\tpeer\tratio\ttarget\tverdict")
 
 	// A child's peak memory counts its parent's, so this process stays small until they are done.
@@ -100,18 +107,28 @@ func (c *costs) run(argv ...string) {
 	c.mebibytes = append(c.mebibytes, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 }
 
+// ours and peer are the commands that a kernel's build would run.
+func (b *bench) ours(args ...string) []string {
+	return slices.Concat([]string{bpfsh, "pahole"}, kernelFlags, args)
+}
+
+func (b *bench) peer(args ...string) []string {
+	return slices.Concat([]string{b.pahole}, kernelFlags, args)
+}
+
 func (b *bench) kernel() {
 	var warm, pahole, one, two costs
-	warm.run(bpfsh, "btf", "encode", "-o", b.file("two.btf"), b.vmlinux)
+	to := func(name string) string { return "--btf_encode_detached=" + b.file(name) }
+	warm.run(b.ours(to("two.btf"), b.vmlinux)...)
 	for range 3 {
-		pahole.run("pahole", "-j2", "--btf_gen_floats", "--btf_encode_detached="+b.file("pahole.btf"), b.vmlinux)
+		pahole.run(b.peer(to("pahole.btf"), b.vmlinux)...)
 		for range 3 {
-			one.run(bpfsh, "btf", "encode", "-j1", "-o", b.file("one.btf"), b.vmlinux)
-			two.run(bpfsh, "btf", "encode", "-j2", "-o", b.file("two.btf"), b.vmlinux)
+			one.run(b.ours("-j1", to("one.btf"), b.vmlinux)...)
+			two.run(b.ours(to("two.btf"), b.vmlinux)...)
 			warm.run("cmp", b.file("one.btf"), b.file("two.btf"))
 		}
 	}
-	b.report("vmlinux, CPU against pahole -j2", "%.2f s", two.cpu, pahole.cpu, 5)
+	b.report("vmlinux, CPU against pahole -j2", "%.2f s", two.cpu, pahole.cpu, 12)
 	b.report("vmlinux, peak memory against pahole -j2", "%.0f MiB", two.mebibytes, pahole.mebibytes, 4)
 	b.report("vmlinux, two workers against one, wall", "%.2f s", two.wall, one.wall, 1.5)
 }
@@ -131,23 +148,21 @@ func (b *bench) agreement() {
 }
 
 func (b *bench) allModules() {
-	fmt.Println("converting the modules, which takes pahole over a minute")
+	fmt.Println("converting the modules, which takes pahole over two minutes")
 	var ours costs
 	encode := append([]string{bpfsh, "btf", "encode", "-j2", "--base", b.file("two.btf"), "-o", b.file("modules")}, b.modules...)
 	ours.run(encode...)
-	var lanes [2]costs
-	var group sync.WaitGroup
-	for lane := range lanes {
-		group.Go(func() {
-			for i := lane; i < len(b.modules); i += len(lanes) {
-				lanes[lane].run("pahole", "--btf_gen_floats", "--btf_base", b.file("pahole.btf"),
-					"--btf_encode_detached="+b.file(fmt.Sprint("lane", lane)), b.modules[i])
-			}
-		})
+	var each, pahole costs
+	for _, module := range b.modules {
+		image, copied := must(os.ReadFile(module)), b.file("module.ko")
+		check(os.WriteFile(copied, image, 0o644))
+		pahole.run(b.peer("--btf_base", b.vmlinux, copied)...)
+		check(os.WriteFile(copied, image, 0o644))
+		each.run(b.ours("--btf_base", b.vmlinux, copied)...)
 	}
-	group.Wait()
+	b.report("the median module, CPU against pahole", "%.3f s", each.cpu, pahole.cpu, 5)
 	var total float64
-	for _, seconds := range append(lanes[0].cpu, lanes[1].cpu...) {
+	for _, seconds := range pahole.cpu {
 		total += seconds
 	}
 	ours.run(encode...)

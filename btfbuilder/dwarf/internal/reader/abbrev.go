@@ -241,7 +241,7 @@ func (t *abbrevTable) compile(key abbrevKey, cache *abbrevCache) int {
 	const twoByteCodes = 1 << 14
 	data := *key.data
 	*t = abbrevTable{key: key, dense: append(t.dense[:0], nil), recipes: append(t.recipes[:0], recipe{})}
-	if size := 1 << min(bits.Len(uint(len(data)/64)), 13); len(cache.known) < size || cache.format != key.format {
+	if size := 1 << min(bits.Len(uint(len(data)/64)), 12); len(cache.known) < size || cache.format != key.format {
 		*cache = abbrevCache{format: key.format, known: make([]knownAbbrev, size)}
 	}
 	c := objfile.Cursor{Data: data, Section: key.section}
