@@ -40,35 +40,62 @@ func (w *worker) firstHole(tag flat.Tag) (hole, name uint32) {
 	return m.id, m.target
 }
 
-// labelDerived labels the pointers and the like whose targets have labels.
-// A struct often comes before them, and then finds them ready.
-func (w *worker) labelDerived() {
-	isNode, ranks, labels := w.isNode, w.ranks, w.labels
-	for _, index := range w.derivedNodes {
+// labelSimple labels most of what structs refer to, kind by kind, so that they find it ready.
+// Short loops with no recursion let the cache misses overlap.
+func (w *worker) labelSimple() {
+	w.labelDerived()
+	w.labelDerived()
+	for _, index := range w.prototypes {
 		n := &w.nodes[index]
-		shape := (*[4]uint32)(w.words[n.start:])
-		if target := knownLabel(shape[3], isNode, ranks, labels); target != 0 {
-			w.touched += w.memoFor(shape[1], shape[2], target).id
+		shape := w.words[n.start:n.end]
+		rec := flat.Record(shape[1:])
+		at, to, step := rec.Refs()
+		ready := true
+		for i := at; i < to && ready; i += step {
+			ready = rec[i] == 0 || knownLabel(rec[i], w.isNode, w.ranks, w.labels) != 0
 		}
-	}
-	for _, index := range w.derivedNodes {
-		n := &w.nodes[index]
-		shape := (*[4]uint32)(w.words[n.start:])
-		target := knownLabel(shape[3], isNode, ranks, labels)
-		if target == 0 && shape[3] != 0 {
+		if !ready {
 			continue
 		}
-		if w.in.repeatsNames {
-			shape[1] = w.canonical(shape[1])
+		for ; at < to; at += step {
+			rec[at] = knownLabel(rec[at], w.isNode, w.ranks, w.labels)
 		}
-		n.end, shape[3] = n.start, target
-		if m := w.memoFor(shape[1], shape[2], target); m.name == shape[1] && m.info == shape[2] && m.target == target {
-			labels[index] = m.id
-			w.note(m.id)
-		} else {
-			labels[index] = w.keep(shape[:])
+		n.end, w.labels[index] = n.start, w.keep(shape)
+	}
+	w.labelDerived()
+	for _, t := range w.tagged {
+		if hole := w.labels[t.node]; int(hole) < len(w.fillings) && w.fillings[hole] != 0 {
+			w.touched += w.shapes.At(w.fillings[hole])[0]
 		}
 	}
+}
+
+// labelDerived labels the pointers and the like whose targets have labels, and keeps the others listed.
+func (w *worker) labelDerived() {
+	isNode, ranks, labels := w.isNode, w.ranks, w.labels
+	waiting, ready := w.derivedNodes[:0], w.readyNodes[:0]
+	for _, d := range w.derivedNodes {
+		target := knownLabel(d.target, isNode, ranks, labels)
+		if target == 0 && d.target != 0 {
+			waiting = append(waiting, d)
+			continue
+		}
+		d.target = target
+		ready, w.touched = append(ready, d), w.touched+w.memoFor(d.name, d.info, target).id
+	}
+	for _, d := range ready {
+		if w.in.repeatsNames {
+			d.name = w.canonical(d.name)
+		}
+		w.nodes[d.id].start = w.nodes[d.id].end
+		if m := w.memoFor(d.name, d.info, d.target); m.name == d.name && m.info == d.info && m.target == d.target {
+			labels[d.id] = m.id
+			w.note(m.id)
+		} else {
+			labels[d.id] = w.keep([]uint32{0, d.name, d.info, d.target})
+		}
+	}
+	w.derivedNodes, w.readyNodes = waiting, ready
 }
 
 // keep interns a shape and notes that this job has it.

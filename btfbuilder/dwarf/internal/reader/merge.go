@@ -80,10 +80,17 @@ func (m *merger) merge(j *job) {
 			name(start + at)
 		}
 	}
+	shapes := uint32(m.batch.Len())
+	for _, objects := range [][]object{j.functions, j.variables} {
+		for i := range objects {
+			m.batch.Words = append(m.batch.Words, objects[i].name)
+			name(len(m.batch.Words) - 1)
+		}
+	}
 	m.namer.Flush()
 
 	w := j.worker
-	for i := range uint32(m.batch.Len()) {
+	for i := range shapes {
 		shape := m.batch.At(i)
 		if shape[0] != private {
 			shape[0] = w.global[shape[0]]
@@ -94,9 +101,10 @@ func (m *merger) merge(j *job) {
 	rename := func(key uint32) uint32 {
 		return m.draft.Strings.AddBytes(m.in.text(key, &j.tables.strings, &m.unpacked[0]))
 	}
+	names := m.batch.Words[len(m.batch.Words)-len(j.functions)-len(j.variables):]
 	for _, objects := range [][]object{j.functions, j.variables} {
 		for i := range objects {
-			objects[i].name, objects[i].shape = rename(objects[i].name), w.global[objects[i].shape]
+			objects[i].name, names, objects[i].shape = names[0], names[1:], w.global[objects[i].shape]
 		}
 	}
 	for _, tags := range j.tags {

@@ -147,7 +147,7 @@ func (w *worker) internNodes() {
 	w.labels = slices.Grow(w.labels[:0], len(w.nodes))[:len(w.nodes)]
 	clear(w.labels)
 	w.labelTagged()
-	w.labelDerived()
+	w.labelSimple()
 	for i, n := range w.nodes {
 		if n.start != n.end && w.words[n.start+2] != flat.Info(flat.Void, 0) {
 			w.intern(i, 0)

@@ -251,7 +251,7 @@ func (w *worker) quickEntries(u *unit, pos int) int {
 			start := uint32(len(w.words))
 			w.words = append(w.words, 0, name, flat.Info(r.kind, 0), target)
 			index := w.reserveNode(pos)
-			w.nodes[index], w.derivedNodes = node{start: start, end: start + 4}, append(w.derivedNodes, uint32(index))
+			w.nodes[index], w.derivedNodes = node{start: start, end: start + 4}, append(w.derivedNodes, memo{name, flat.Info(r.kind, 0), target, uint32(index)})
 		case u.language != languageC || top.scope != 0:
 			return pos
 		case r.role == roleDeclaration:
@@ -326,7 +326,9 @@ func (w *worker) quickType(u *unit, r *recipe, b *body, name, target uint32, pos
 	case r.role == roleArray:
 		indexType := w.indexType()
 		w.words[start+5] = indexType
-	case r.role != rolePrototype && name != 0:
+	case r.role == rolePrototype:
+		w.prototypes = append(w.prototypes, uint32(index))
+	case name != 0:
 		w.define(index, flat.Tag{Name: name, Kind: r.kind}, w.inFunction())
 	}
 	if r.role == roleComposite && !u.byGCC {

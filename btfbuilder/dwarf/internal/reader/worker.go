@@ -65,24 +65,25 @@ type worker struct {
 	global        []uint32 // by shape: its ID once merged; it belongs to the merger
 
 	// What lasts for a job.
-	job                *job
-	units              []unit
-	nodes, extras      []node
-	derivedNodes       []uint32 // most of the pointers, qualifiers and typedefs
-	labels             []uint32 // by node
-	tagged             []tagged
-	firstExtra         int
-	words              []uint32
-	isNode             []uint64 // a bit for each position
-	ranks              []uint32 // the nodes before each word of isNode
-	inJob, filled      []uint64 // a bit for each shape
-	namesakes          map[flat.Tag]uint32
-	scopedDeclarations map[uint32]uint32 // names by position
-	functionEntries    []uint32
-	composites         []composite // unless GCC made them
-	paddedArrays       []uint32    // positions, in order
-	index              uint32      // the index type of arrays, once made
-	passings           [127]struct {
+	job                      *job
+	units                    []unit
+	nodes, extras            []node
+	derivedNodes, readyNodes []memo   // most pointers, qualifiers and typedefs, with their nodes as IDs
+	prototypes               []uint32 // the nodes of most of them
+	labels                   []uint32 // by node
+	tagged                   []tagged
+	firstExtra               int
+	words                    []uint32
+	isNode                   []uint64 // a bit for each position
+	ranks                    []uint32 // the nodes before each word of isNode
+	inJob, filled            []uint64 // a bit for each shape
+	namesakes                map[flat.Tag]uint32
+	scopedDeclarations       map[uint32]uint32 // names by position
+	functionEntries          []uint32
+	composites               []composite // unless GCC made them
+	paddedArrays             []uint32    // positions, in order
+	index                    uint32      // the index type of arrays, once made
+	passings                 [127]struct {
 		kind    uint32
 		passing passing
 	}
@@ -177,7 +178,7 @@ func (w *worker) begin(j *job) {
 	w.nodes, w.extras, w.words = w.nodes[:0], w.extras[:0], w.words[:0]
 	w.pending, w.bitfields, w.tags = w.pending[:0], w.bitfields[:0], w.tags[:0]
 	w.functionEntries, w.index, w.memberEnd = w.functionEntries[:0], 0, 0
-	w.tagged = w.tagged[:0]
+	w.tagged, w.prototypes = w.tagged[:0], w.prototypes[:0]
 	w.composites, w.paddedArrays, w.derivedNodes = w.composites[:0], w.paddedArrays[:0], w.derivedNodes[:0]
 	words := len(w.units[len(w.units)-1].Data)/64 + 1
 	w.isNode = slices.Grow(w.isNode[:0], words)[:words]
