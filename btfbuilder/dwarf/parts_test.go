@@ -2,11 +2,15 @@ package dwarf_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cilium/ebpf/btf"
+
+	"github.com/bpfsh/bpfsh/btfbuilder/dwarf"
 )
 
 // outline spells every named type, in an order that does not depend on that of the units.
@@ -56,5 +60,16 @@ func TestPartsInOtherFiles(t *testing.T) {
 				expect(t, variant, outline(convert(t, shell(t, plain+variant), nil)), want)
 			}
 		})
+	}
+}
+
+func TestLargeDWARFIsMapped(t *testing.T) {
+	dir := filepath.Dir(shell(t, "gcc -g -shared -fPIC -o out first.c second.c"))
+	run(t, dir, "objcopy --dump-section .debug_info=info out && truncate -s +17M info && objcopy --update-section .debug_info=info out padded")
+	expect(t, "the types", convert(t, dir+"/padded", nil).Table.Marshal(), convert(t, dir+"/out", nil).Table.Marshal())
+
+	shrink := func(float64) { _ = os.Truncate(dir+"/padded", 0) }
+	if _, err := dwarf.Convert(t.Context(), dir+"/padded", dwarf.Options{Jobs: 1, Progress: shrink}); err == nil || !strings.Contains(err.Error(), "shrank") {
+		t.Errorf("a file that shrinks gives %v", err)
 	}
 }

@@ -57,6 +57,8 @@ func Catch(err *error) {
 	case nil:
 	case failure:
 		*err = cause.error
+	case interface{ Addr() uintptr }: // only after debug.SetPanicOnFault
+		*err = errors.New("the file shrank or became unreadable while it was being read")
 	default:
 		panic(cause)
 	}

@@ -47,3 +47,48 @@ func MapSection(path, name string) ([]byte, error) {
 	}
 	return data[skipped:], nil
 }
+
+// Mapping is a large section that is read once from start to end, without being copied.
+// If its file shrinks meanwhile, reading it faults: see debug.SetPanicOnFault, and Catch.
+type Mapping struct {
+	Of   *Section
+	Data []byte // with Slack
+
+	pages    []byte
+	skipped  uint64 // bytes of pages before Data
+	released uint64
+}
+
+// Map returns nil if the section is small, is in memory already, or cannot be mapped.
+func (s *Section) Map() *Mapping {
+	const worthMapping = 16 << 20
+	file, ok := s.reader.(*os.File)
+	if !ok || s.Size < worthMapping {
+		return nil
+	}
+	if info, err := file.Stat(); err != nil || s.start+s.Size+Slack > uint64(info.Size()) {
+		return nil
+	}
+	skipped := s.start % uint64(os.Getpagesize())
+	pages, err := unix.Mmap(int(file.Fd()), int64(s.start-skipped), int(skipped+s.Size+Slack), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil
+	}
+	return &Mapping{Of: s, Data: pages[skipped:][:s.Size], pages: pages, skipped: skipped}
+}
+
+// Release keeps what lies before an offset from counting as resident memory. It can still be read.
+func (m *Mapping) Release(offset uint64) {
+	const step = 4 << 20
+	if end := (m.skipped + offset) / step * step; end > m.released {
+		_ = unix.Madvise(m.pages[m.released:end], unix.MADV_DONTNEED) // which is only advice
+		m.released = end
+	}
+}
+
+// Close unmaps the section. It takes nil too.
+func (m *Mapping) Close() {
+	if m != nil {
+		_ = unix.Munmap(m.pages)
+	}
+}

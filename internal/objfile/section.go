@@ -20,8 +20,7 @@ const Slack = 8
 const maxInflation = 1100
 
 // Section is a DWARF section, decompressed and relocated. One that needs
-// neither stays in the file and is read piecemeal: mapping it would count
-// every page as resident.
+// neither stays in the file and is read piecemeal, or through Map.
 type Section struct {
 	Name string
 	Size uint64

@@ -56,12 +56,18 @@ func TestParseHonoursHeaderLength(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	r := rand.New(rand.NewPCG(1, 1))
 	base := mustTable(f)(Encode(generate(r, 12, true)))
+	f.Add(base.Marshal(), false)
 	for range 4 {
 		table := mustTable(f)(Encode(generate(r, 16, true)))
 		f.Add(table.Marshal(), false)
 		f.Add(mustTable(f)(split(table, base)).Marshal(), true)
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, isSplit bool) {
+		if unchecked, err := ParseBase(raw); err == nil {
+			if own, err := split(base, unchecked); err == nil {
+				_, _ = own.Distill()
+			}
+		}
 		parent := base
 		if !isSplit {
 			parent = nil

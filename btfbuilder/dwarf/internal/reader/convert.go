@@ -2,7 +2,7 @@
 //
 // It reads DWARF itself, because debug/dwarf takes longer to walk a kernel's
 // entries than the whole conversion may. Workers turn units into tables of
-// their own (walk.go, nodes.go). Those are merged in order of unit, so the
+// their own (walk.go, quick.go, nodes.go). Those are merged in order of unit, so the
 // result does not depend on who read what (merge.go), the symbol table
 // picks the functions and variables (symbols.go, choose.go), and what the units disagree
 // about is told apart (assemble.go).
@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,10 @@ func (c *Converter) Convert(ctx context.Context, d *objfile.DWARF) (table *flat.
 		return nil, nil, errors.New("its byte order is not the base's")
 	}
 	in := objfile.Must(newInput(d, c.Only, c.Features))
+	if c.Only == nil && len(in.units) > 0 {
+		in.mapped = in.units[0].Info.Map()
+		defer in.mapped.Close()
+	}
 	jobs := make([]job, len(in.units))
 	indexes := make([]int, len(in.units))
 	for i := range jobs {
@@ -113,6 +118,7 @@ func (c *Converter) runJobs(ctx context.Context, workers []*worker, jobs []job, 
 		m.mu.Unlock()
 	}
 	work := func(w *worker) {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		for !failed.Load() && ctx.Err() == nil {
 			i := int(next.Add(1)) - 1
 			if i >= len(jobs) {

@@ -200,7 +200,9 @@ func (w *worker) load(indexes []int) {
 		}
 	}
 	var data []byte
-	if h := &w.in.units[indexes[0]]; len(indexes) == 1 {
+	if h := &w.in.units[indexes[0]]; len(indexes) == 1 && w.in.isMapped(h) {
+		data = w.in.mapped.Data[h.Offset:][:h.Size]
+	} else if len(indexes) == 1 {
 		if w.info.Section != h.Info {
 			w.info.Reset(h.Info)
 		}

@@ -15,7 +15,7 @@ import (
 type memo struct{ name, info, target, id uint32 }
 
 func (w *worker) resetMemos(shapes int) {
-	size := 1 << min(bits.Len(uint(shapes)), 15)
+	size := 1 << min(bits.Len(uint(shapes)), 16)
 	w.memos = slices.Grow(w.memos[:0], size)[:size]
 	clear(w.memos)
 	w.fillings = w.fillings[:0]

@@ -54,6 +54,9 @@ func (m *merger) mergeReady(jobs []job) (rest []job, err error) {
 		if j.err != nil {
 			return nil, j.err
 		}
+		if h := &m.in.units[j.units[0]]; m.in.isMapped(h) {
+			m.in.mapped.Release(h.Offset)
+		}
 		if j.tables != nil {
 			m.merge(j)
 			m.jobs, j.tables = append(m.jobs, j), nil

@@ -17,10 +17,11 @@ const maxSpan = 1<<31 - 2
 
 // input is one program's DWARF. Workers share it and only read it.
 type input struct {
-	dwarf *objfile.DWARF
-	file  *objfile.File
-	units []unitHeader
-	size  uint64 // of all units
+	dwarf  *objfile.DWARF
+	file   *objfile.File
+	units  []unitHeader
+	mapped *objfile.Mapping // the first unit's section, or nil
+	size   uint64           // of all units
 	// str is the .debug_str of each file in turn. That of the file which dwz shares starts at sharedStr.
 	str       []byte
 	sharedStr uint64
@@ -89,6 +90,8 @@ func newInput(d *objfile.DWARF, only *objfile.Unit, features Features) (in *inpu
 	in.repeatsNames = d.File.Type == elf.ET_REL && len(units) > 4 || len(strings) > 2
 	return in, nil
 }
+
+func (in *input) isMapped(h *unitHeader) bool { return in.mapped != nil && in.mapped.Of == h.Info }
 
 // expectedShapes is a guess that saves most growing of tables, for one unit or for thousands.
 func (in *input) expectedShapes() int { return int(min(in.size/64, 1<<13+in.size/2048)) }
