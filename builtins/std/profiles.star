@@ -9,6 +9,16 @@ STACK_FLAGS = dict(
     max_stacks = (65536, "make room for this many different stacks in an interval"),
 )
 
+def stack_saver(tool, unit):
+    """Checks the `STACK_FLAGS`, and returns `save(weights)`, which writes any `--output`."""
+    options = tool.options
+    if options.output != None:
+        check_output(options.output)  # now, and not after a long run
+    if options.top < 0 or options.max_stacks < 1:
+        usage("--top must be 0 or more, and --max-stacks 1 or more")
+    baseline = None if options.baseline == None else _read_baseline(options)
+    return lambda weights: options.output and save_profile(weights, options.output, unit, baseline)
+
 def stack_reporter(tool, unit):
     """Returns `report(tick, weights, lost, whole, other_losses)`, which prints and saves stacks.
 
@@ -18,11 +28,7 @@ def stack_reporter(tool, unit):
     name of its frame in a saved file.
     """
     options = tool.options
-    if options.output != None:
-        check_output(options.output)  # now, and not after a long run
-    if options.top < 0 or options.max_stacks < 1:
-        usage("--top must be 0 or more, and --max-stacks 1 or more")
-    baseline = None if options.baseline == None else _read_baseline(options)
+    save_weights = stack_saver(tool, unit)
     totals = {}
 
     def save(lost, whole, other_losses):
@@ -31,7 +37,7 @@ def stack_reporter(tool, unit):
             lost_weight = lost if whole == None else whole - sum(totals.values())
             totals["[lost: no room for the stack]"] = lost_weight
         losses = {name: weight for name, weight in other_losses.items() if weight}
-        save_profile(totals | losses, options.output, unit, baseline)
+        save_weights(totals | losses)
 
     def report(tick, weights, lost, whole = None, other_losses = {}):
         rows = _heaviest_rows(weights, options.top, unit)

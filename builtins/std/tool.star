@@ -67,7 +67,8 @@ def setup(own_cgroup = False, announce = printf, **more_flags):
         exit((child.status or 0) if child else 0)
 
     stages = struct(on_start = starters.append, run = run, on_finish = finishers.append)
-    return scope.api + output.api + stages + struct(options = options, cgroup = group)
+    chosen = struct(options = options, cgroup = group, child = child)
+    return scope.api + output.api + stages + chosen
 
 def _parse_flags(more_flags):
     common_flags = dict(
@@ -221,10 +222,15 @@ def _output(options, announce):
         """Returns a function that prints a dict as a line, at once.
 
         `columns` has each one's width: negative to align left, and 0 for the last. JSON also has
-        the dict's other keys.
+        the dict's other keys. A second argument is the `nsecs()` of an earlier moment.
         """
         print_row = printer(columns)
-        return lambda row: print_row({"time": stamp(time.now())} | row)
+
+        def print_line(row, at = None):
+            when = time.now() if at == None else boot + at * time.nanosecond
+            print_row({"time": stamp(when)} | row)
+
+        return print_line
 
     def events(columns, describe = lambda event: {}, size = None):
         """Returns a function for probes that sends an event's fields, by name, to be printed.

@@ -17,17 +17,17 @@ type Subject struct {
 // Subjects has each tool once, in the order of docs/tools.md.
 var Subjects = []Subject{
 	{"Processes and system calls", []string{
-		"execsnoop", "threadsnoop", "killsnoop", "capable", "syscount", "strace",
+		"execsnoop", "threadsnoop", "killsnoop", "capable", "syscount", "strace", "errsnoop",
 	}},
 	{"Functions", []string{
-		"funccount", "funclatency",
+		"funccount", "funclatency", "funcgraph",
 	}},
 	{"CPUs and waiting", []string{
 		"profile", "offcputime", "wakeuptime", "runqlat", "runqslower", "runqlen", "lockstat",
 		"hardirqs", "softirqs", "cgroupstat", "bpftop",
 	}},
 	{"Memory", []string{
-		"faults", "swapin", "oomkill",
+		"memleak", "faults", "swapin", "oomkill",
 	}},
 	{"Files and caches", []string{
 		"opensnoop", "statsnoop", "filetop", "fileslower", "fsdist", "vfsstat", "syncsnoop",

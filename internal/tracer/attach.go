@@ -43,6 +43,9 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
 	}
 	call.Own(link)
+	if slices.ContainsFunc(hooks, func(h hook.Hook) bool { return h.Kind.IsUser() }) {
+		trimCachesLater(call.State)
+	}
 	link.adopt = nil
 	if link.Link.MissesLaterCPUs {
 		link.watches = append(link.watches, WatchHotplug(call, nil, "this link takes no samples"))

@@ -2,6 +2,10 @@ package tracer
 
 import (
 	"context"
+	"runtime/debug"
+	"time"
+
+	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
@@ -17,6 +21,30 @@ func Attacher(state *script.State) *attach.Attacher {
 		return a
 	})
 }
+
+// A cacheTrimmer gives back the memory of symbols and DWARF once a script has settled down to tracing.
+type cacheTrimmer struct{ attacher *attach.Attacher }
+
+var _ script.Unhurried = (*cacheTrimmer)(nil)
+
+func trimCachesLater(state *script.State) {
+	script.Shared(state, func() *cacheTrimmer {
+		trimmer := &cacheTrimmer{Attacher(state)}
+		state.OwnForSession(trimmer)
+		return trimmer
+	})
+}
+
+func (c *cacheTrimmer) Deliver(*starlark.Thread) error {
+	if c.attacher.ForgetIdleBinaries(time.Second) {
+		go debug.FreeOSMemory()
+	}
+	return nil
+}
+
+func (c *cacheTrimmer) Unhurried() bool { return true }
+
+func (c *cacheTrimmer) Close() error { return nil }
 
 // KernelTypes returns the session's view of the kernel's types. It opens nothing.
 func KernelTypes(state *script.State) *ktypes.Kernel {

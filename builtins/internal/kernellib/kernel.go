@@ -29,6 +29,7 @@ var Module = api.NewModule(api.Doc{
 func Declare(globals *api.Module) {
 	globals.Add(Module)
 	declareMemory(globals)
+	declareReturns()
 	Module.Attr(api.Doc{
 		Signature: "release",
 		Text:      "Its version, as `uname -r` prints it.",

@@ -71,7 +71,8 @@ func (b *binaryFile) functions(h hook.Hook) ([]elfsym.Function, error) {
 	if !isAddress || err != nil {
 		found := b.Called(h.Name)
 		// A name that is no symbol may also be that of a function, an overload or an instance without code of its own.
-		if len(b.Named(h.Name)) == 0 && h.Offset == 0 {
+		// Finding those reads all the DWARF, which a pattern of returns can do without.
+		if len(b.Named(h.Name)) == 0 && h.Offset == 0 && (!h.Kind.IsReturn() || !strings.HasSuffix(h.Name, "*")) {
 			found = slices.Concat(found, b.onlyInlined().Called(h.Name))
 		}
 		if len(found) == 0 && h.Offset == 0 {

@@ -22,6 +22,7 @@ type functions struct {
 	bootStart, bootEnd uint64
 	// hookable names what ftrace can hook, once hookableRead; nil without ftrace.
 	hookable     map[string]bool
+	hookSites    []uint64
 	hookableRead bool
 }
 
@@ -55,7 +56,7 @@ func (f *functions) isFreed(s kallsyms.Symbol) bool {
 
 func (f *functions) readHookable() (err error) {
 	if !f.hookableRead {
-		if f.hookable, err = tracefs.Functions(); errors.Is(err, fs.ErrNotExist) {
+		if f.hookable, f.hookSites, err = tracefs.Functions(); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 		f.hookableRead = err == nil
@@ -67,6 +68,21 @@ func (f *functions) readHookable() (err error) {
 func (f *functions) isHookable(s kallsyms.Symbol) bool {
 	return f.hookable == nil || f.hookable[s.Name] ||
 		slices.ContainsFunc(f.table.Aliases(s), func(alias kallsyms.Symbol) bool { return f.hookable[alias.Name] })
+}
+
+// withSites keeps those of the functions with one name that ftrace can hook, if the kernel says which.
+func (f *functions) withSites(namesakes []kallsyms.Symbol) []kallsyms.Symbol {
+	if len(namesakes) == 1 {
+		return namesakes
+	}
+	kept := slices.DeleteFunc(slices.Clone(namesakes), func(s kallsyms.Symbol) bool {
+		i, _ := slices.BinarySearch(f.hookSites, s.Address)
+		return i == len(f.hookSites) || f.hookSites[i]-s.Address >= min(f.table.Room(s), 16)
+	})
+	if len(kept) == 0 {
+		return namesakes
+	}
+	return kept
 }
 
 func inModule(pattern string, s kallsyms.Symbol) bool {
@@ -172,7 +188,7 @@ func (f function) resolved() resolved {
 	if address := f.symbols[0].Address; address != 0 {
 		r.place = place{f.Kind, address + f.Offset, len(f.symbols)}
 	}
-	if len(f.copies) > 0 {
+	if r.copies = f.copies; len(f.copies) > 0 {
 		r.warning = fmt.Sprintf("%s does not see calls that go straight to %s, which the compiler made from it", f.Hook, f.copyNames())
 	}
 	return r

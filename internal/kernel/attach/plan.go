@@ -2,9 +2,11 @@ package attach
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
 	"github.com/bpfsh/bpfsh/internal/kernel/locate"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
@@ -27,6 +29,7 @@ type Plan struct {
 	taken    map[code]hook.Hook
 	required map[hook.Hook]bool // named outright, so never skipped
 	patterns []expansion
+	copied   []resolved // named functions of which the compiler made copies
 	// doubted counts the hooks whose events may be neither seen nor counted.
 	doubted int
 }
@@ -54,8 +57,12 @@ func (a *Attacher) Resolve(hooks []hook.Hook, scope Scope) (*Plan, error) {
 		scope: scope, process: scope.Process, taken: map[code]hook.Hook{}, required: map[hook.Hook]bool{},
 		found: map[string][]locate.File{}, files: map[string]plannedFile{},
 	}
-	for _, h := range hooks {
-		p, err := a.provider(h.Kind)
+	var p provider
+	for i, h := range hooks {
+		var err error
+		if i == 0 || h.Kind != hooks[i-1].Kind { // the check may read files, and a list may be long
+			p, err = a.provider(h.Kind)
+		}
 		switch {
 		case h.IsBare():
 			err = fmt.Errorf("hook %q: write it as %s", h, h.Kind.Usage())
@@ -72,7 +79,21 @@ func (a *Attacher) Resolve(hooks []hook.Hook, scope Scope) (*Plan, error) {
 			return nil, err
 		}
 	}
+	plan.warnOfCopies()
 	return plan, plan.checkPatterns()
+}
+
+// warnOfCopies passes over the functions whose copies are in the plan too.
+func (plan *Plan) warnOfCopies() {
+	planned := map[hook.Hook]bool{}
+	for _, h := range plan.Hooks {
+		planned[hook.Hook{Kind: h.Kind, Name: h.Name}] = true
+	}
+	for _, found := range plan.copied {
+		if slices.ContainsFunc(found.copies, func(s kallsyms.Symbol) bool { return !planned[hook.Hook{Kind: found.Kind, Name: s.Name}] }) {
+			plan.Warnings = append(plan.Warnings, found.warning)
+		}
+	}
 }
 
 // addSpelled adds a pattern's matches, a name's overloads, or one hook.
@@ -100,7 +121,9 @@ func (plan *Plan) addOne(p provider, h hook.Hook) error {
 		return err
 	}
 	plan.required[plan.add(found)] = true
-	if found.warning != "" {
+	if len(found.copies) > 0 {
+		plan.copied = append(plan.copied, found)
+	} else if found.warning != "" {
 		plan.Warnings = append(plan.Warnings, found.warning)
 	}
 	return nil

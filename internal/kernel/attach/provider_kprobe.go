@@ -239,7 +239,7 @@ func (k *kprobes) attachMulti(link *Link, sites []site, program *ebpf.Program) e
 		if err != nil {
 			return err
 		}
-		namesakes = found.symbols
+		namesakes = k.withSites(found.symbols) // or one that fails would have the whole list tried in halves
 		for _, symbol := range namesakes {
 			addresses, cookies = append(addresses, symbol.Address), append(cookies, s.cookie)
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -26,6 +27,7 @@ import (
 type uprobes struct {
 	attacher *Attacher
 	binaries map[string]*binaryFile
+	usedAt   time.Time // when one of them was last asked for
 	pmu      func() (pmu, error)
 	tryMulti func() (bool, error)
 }
@@ -61,12 +63,24 @@ func (u *uprobes) check(hook.Kind) error {
 // mostBinaries bounds the symbol tables that are kept.
 const mostBinaries = 16
 
+// ForgetIdleBinaries drops what it has read from programs and libraries, if it has had no use
+// for that for some time. It reports whether there was any.
+func (a *Attacher) ForgetIdleBinaries(idle time.Duration) bool {
+	u := a.providers[hook.Uprobe].(*uprobes)
+	if len(u.binaries) == 0 || time.Since(u.usedAt) < idle {
+		return false
+	}
+	clear(u.binaries)
+	return true
+}
+
 // binary reads a file's functions, again if it has been rebuilt.
 func (u *uprobes) binary(h hook.Hook, _ *pidns.Process) (*binaryFile, error) {
 	path, err := locate.Binary(h.Scope, "")
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
 	}
+	u.usedAt = time.Now()
 	var stat unix.Stat_t
 	if err := unix.Stat(path, &stat); err != nil {
 		return nil, fmt.Errorf("%s: %w", h, err)
@@ -113,6 +127,10 @@ func (u *uprobes) list(pattern hook.Hook, process *pidns.Process) ([]hook.Hook, 
 		functions = slices.Concat(functions, file.onlyInlined().Functions)
 	}
 	for _, function := range functions {
+		// gcc puts these in every program, without the sizes that finding their returns needs.
+		if h.Kind.IsReturn() && function.Size == 0 && strings.HasSuffix(function.Name, "register_tm_clones") {
+			continue
+		}
 		// An old version usually calls the default one, which would count twice.
 		if name, ok := matchFunction(pattern.Name, function); ok && strings.Contains(function.Name, "@") == strings.Contains(pattern.Name, "@") {
 			h.Name = name

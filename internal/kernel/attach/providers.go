@@ -7,6 +7,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
+	"github.com/bpfsh/bpfsh/internal/kernel/kallsyms"
 	"github.com/bpfsh/bpfsh/internal/kernel/pidns"
 )
 
@@ -90,6 +91,8 @@ type resolved struct {
 	place any
 	// warning says how the hook may see less than its name suggests.
 	warning string
+	// copies are the kernel functions that the warning is about, if any.
+	copies []kallsyms.Symbol
 	// doubt says why some of its events may be neither seen nor counted.
 	doubt string
 	// sites are the places that the hook stands for in a binary.

@@ -1,5 +1,6 @@
 // Package tracefs reads the kernel's tracing file system, whether or not it is
-// mounted. It writes only to define probes of its own, and remove them.
+// mounted. It writes only to define probes of its own and to borrow the
+// function graph tracer, and undoes both.
 package tracefs
 
 import (
@@ -7,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -135,20 +137,31 @@ func (e Event) ID() (uint64, error) {
 // Format is the text that describes the tracepoint's fields.
 func (e Event) Format() (string, error) { return e.read("format") }
 
-// Functions returns the kernel functions that ftrace can hook, each by one of
-// its names. Without ftrace, the error matches fs.ErrNotExist.
-func Functions() (map[string]bool, error) {
-	text, err := read("available_filter_functions")
+// Functions returns the kernel functions that ftrace can hook, each by one of its names. Where
+// the kernel tells them, sites are the sorted addresses of the hooks, which are near the functions'
+// starts. Without ftrace, the error matches fs.ErrNotExist.
+func Functions() (names map[string]bool, sites []uint64, err error) {
+	text, err := read("available_filter_functions_addrs")
+	hasSites := err == nil
+	if !hasSites {
+		text, err = read("available_filter_functions")
+	}
 	if errors.Is(err, unix.ENODEV) {
 		err = os.ErrNotExist
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	names := make(map[string]bool, strings.Count(text, "\n"))
+	names = make(map[string]bool, strings.Count(text, "\n"))
 	for line := range strings.Lines(text) {
-		name, _, _ := strings.Cut(strings.TrimSpace(line), " ")
+		name, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if hasSites {
+			site, _ := strconv.ParseUint(name, 16, 64)
+			sites = append(sites, site)
+			name, _, _ = strings.Cut(rest, " ")
+		}
 		names[name] = true
 	}
-	return names, nil
+	slices.Sort(sites)
+	return names, sites, nil
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/kernel/cgroup"
+	"github.com/bpfsh/bpfsh/internal/kernel/tracefs"
 )
 
 // The lines of a ledger. Only the executable that wrote one ever reads it.
@@ -16,6 +17,7 @@ const (
 	cgroupLine = "cgroup %q %d %q\n"
 	tableLine  = "struct_ops %d\n"
 	probesLine = "probes %q\n"
+	graphLine  = "graph %q %q\n"
 )
 
 // A ledger lists what is to be cleaned up, oldest first.
@@ -51,6 +53,11 @@ func NoteTable(id uint32) (*Note, error) { return note(fmt.Sprintf(tableLine, id
 
 // NoteProbes has the watcher remove a group of probes from tracefs.
 func NoteProbes(group string) (*Note, error) { return note(fmt.Sprintf(probesLine, group)) }
+
+// NoteGraph has the watcher stop the function graph tracer.
+func NoteGraph(before tracefs.GraphOptions) (*Note, error) {
+	return note(fmt.Sprintf(graphLine, before.Fork, before.Interrupts))
+}
 
 func note(line string) (*Note, error) {
 	lease, err := Hold()

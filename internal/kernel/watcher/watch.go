@@ -84,12 +84,15 @@ func clearLedger() error {
 		var group cgroup.Remains
 		var table uint32
 		var probes string
+		var graph tracefs.GraphOptions
 		if _, mismatch := fmt.Sscanf(line, cgroupLine, &group.Dir, &group.ID, &group.Maker); mismatch == nil {
 			err = errors.Join(err, group.Remove())
 		} else if _, mismatch := fmt.Sscanf(line, tableLine, &table); mismatch == nil {
 			err = errors.Join(err, structops.Unregister(table))
 		} else if _, mismatch := fmt.Sscanf(line, probesLine, &probes); mismatch == nil {
 			err = errors.Join(err, tracefs.RemoveProbes(probes))
+		} else if _, mismatch := fmt.Sscanf(line, graphLine, &graph.Fork, &graph.Interrupts); mismatch == nil {
+			err = errors.Join(err, tracefs.StopGraph(graph))
 		}
 	}
 	return err

@@ -46,6 +46,8 @@ def leave_function(walk):
     registers = walk.start.registers
     if ARM64:
         registers[PC] = add(registers[LINK], 0)
+    elif walk.start.is_32_bit:
+        registers[PC], registers[SP] = read_user(registers[SP]) & 0xffffffff, add(registers[SP], 4)
     else:
         registers[PC], registers[SP] = read_user(registers[SP]), add(registers[SP], 8)
     if registers[PC] == walk.uretprobe_trampoline and registers[PC]:

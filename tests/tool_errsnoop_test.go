@@ -1,0 +1,52 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/bpfsh/bpfsh/internal/testenv"
+)
+
+func TestGuestToolErrsnoop(t *testing.T) {
+	testenv.RequireGuest(t)
+	testenv.RequireProgram(t, "busybox")
+	before := tracerSettings()
+	stdout, stderr := runTool(t, "errsnoop --json", []string{"busybox", "mount", "-t", "tmpfs", "-o", "size=lots", "none", t.TempDir()}, 255)
+	if strings.Contains(stderr, "warning") {
+		t.Error(stderr)
+	}
+	rows := parseJSONLines(t, stdout)
+	rows.expect(t, 0, "origin", nil)
+	failed := rows.expect(t, 1, "call", "mount", "error", "EINVAL", "origin", "shmem_parse_one")
+	if path := fmt.Sprint(failed[0]["path"]); !strings.Contains(path, "sys_mount path_mount") || !strings.HasSuffix(path, "vfs_parse_fs_param shmem_parse_one]") {
+		t.Error(path)
+	}
+	if settings := tracerSettings(); settings != before {
+		t.Errorf("the tracer is left with %q, and had %q", settings, before)
+	}
+}
+
+func tracerSettings() (all string) {
+	for _, name := range []string{"current_tracer", "tracing_thresh", "set_ftrace_pid", "set_graph_function", "options/function-fork", "options/funcgraph-irqs"} {
+		all += string(must(os.ReadFile("/sys/kernel/tracing/" + name)))
+	}
+	return all
+}
+
+// The watcher shares bpfsh's standard error, so the output ends only once it has cleaned up.
+func TestGuestGraphTracerIsGivenBackAfterKill(t *testing.T) {
+	testenv.RequireGuest(t)
+	before := tracerSettings()
+	const script = `
+kernel.divert_returns(["vfs_mkdir"], pid = os.pid)
+assert.fails(lambda: kernel.divert_returns(["vfs_rmdir"]), "another bpfsh is using")
+print(os.read_file("/sys/kernel/tracing/current_tracer"))
+run(["sh", "-c", "kill -9 $PPID"])`
+	output, _ := exec.CommandContext(t.Context(), bpfsh, "-e", script).CombinedOutput()
+	if settings := tracerSettings(); strings.TrimSpace(string(output)) != "function_graph" || settings != before {
+		t.Errorf("the tracer is left with %q, and had %q: %s", settings, before, output)
+	}
+}
