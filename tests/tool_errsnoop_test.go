@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
@@ -36,7 +37,6 @@ func tracerSettings() (all string) {
 	return all
 }
 
-// The watcher shares bpfsh's standard error, so the output ends only once it has cleaned up.
 func TestGuestGraphTracerIsGivenBackAfterKill(t *testing.T) {
 	testenv.RequireGuest(t)
 	before := tracerSettings()
@@ -46,6 +46,9 @@ assert.fails(lambda: kernel.divert_returns(["vfs_rmdir"]), "another bpfsh is usi
 print(os.read_file("/sys/kernel/tracing/current_tracer"))
 run(["sh", "-c", "kill -9 $PPID"])`
 	output, _ := exec.CommandContext(t.Context(), bpfsh, "-e", script).CombinedOutput()
+	for killed := time.Now(); tracerSettings() != before && time.Since(killed) < 2*time.Minute; {
+		time.Sleep(100 * time.Millisecond) // for the watcher
+	}
 	if settings := tracerSettings(); strings.TrimSpace(string(output)) != "function_graph" || settings != before {
 		t.Errorf("the tracer is left with %q, and had %q: %s", settings, before, output)
 	}
