@@ -13,7 +13,10 @@ import (
 func TestGuestToolTcpdrop(t *testing.T) {
 	testenv.RequireGuest(t)
 	pid, finish := startPaused(t, "pause", "drops", "clean close")
-	rows := watch(t, fmt.Sprintf("tcpdrop --port %d,%d", toolPort, closedPort), finish).expect(t, 8).expect(t, 8, "flags", "SYN")
+	rows := watch(t, fmt.Sprintf("tcpdrop --port %d,%d", toolPort, closedPort), finish)
+	rows.expect(t, 8, "flags", "SYN")
+	rows.expect(t, 0, "reason", "QUEUE_PURGE")
+	rows.expect(t, 0, "reason", "NOT_SPECIFIED")
 	for _, address := range []string{"127.0.0.1", "::1"} {
 		rows.expect(t, 3, "daddr", address, "dport", strconv.Itoa(toolPort), "reason", "SOCKET_FILTER", "state", "LISTEN", "pid", strconv.Itoa(pid))
 		rows.expect(t, 1, "daddr", address, "dport", strconv.Itoa(closedPort), "reason", "NO_SOCKET", "state", "-", "pid", "0")

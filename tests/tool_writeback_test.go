@@ -11,6 +11,7 @@ import (
 func TestGuestToolWriteback(t *testing.T) {
 	testenv.RequireGuest(t)
 	mountToolDisk(t)
+	succeed(unix.Close(writePages("bystander", 9)))
 	ready := writePages("ready", 50)
 	succeed(unix.Syncfs(ready))
 	succeed(unix.Close(ready))
@@ -21,7 +22,8 @@ func TestGuestToolWriteback(t *testing.T) {
 	}
 }
 
-// dirtyWorkload overwrites a file, and has the flusher write everything.
+// dirtyWorkload overwrites a file, which dirties none of the file system's own blocks, and has the
+// flusher write everything.
 func dirtyWorkload() {
 	succeed(unix.Syncfs(writePages("ready", 50)))
 }

@@ -67,7 +67,7 @@ func mountToolDisk(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	succeed(os.MkdirAll(toolMount, 0o700))
-	succeed(unix.Mount("/dev/ram0", toolMount, "ext4", unix.MS_NOATIME, ""))
+	succeed(unix.Mount("/dev/ram0", toolMount, "ext4", unix.MS_NOATIME|unix.MS_LAZYTIME, ""))
 	t.Cleanup(func() { succeed(unix.Unmount(toolMount, unix.MNT_DETACH)) })
 }
 

@@ -35,7 +35,7 @@ owners = socket_owners(tool, also_writers = True)
 
 def is_ordinary(state, reason):
     """Whether TCP has already acted on the segment, as it does on most FINs."""
-    return reason in PURGED or state == TCP.TIME_WAIT and reason in UNSPECIFIED
+    return reason in PURGED or state in (TCP.TIME_WAIT, TCP.CLOSE) and reason in UNSPECIFIED
 
 def on_drop(segment, sk, reason, location):
     key, ports, state = address_of(sk), tool.options.port, sk.__sk_common.skc_state if sk else 0

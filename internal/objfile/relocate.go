@@ -3,8 +3,8 @@ package objfile
 import (
 	"debug/elf"
 	"encoding/binary"
-	"iter"
 	"fmt"
+	"iter"
 )
 
 // absolute lists, for each machine, the relocations that store a symbol's
