@@ -52,7 +52,9 @@ func TestAnyArgumentsGiveOneLine(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var out bytes.Buffer
 	p := NewPrinter(&out, Options{JSON: true, Limit: 32})
-	value := func() uint64 { return []uint64{0, 1, 2, 10, 16, 200, 1 << 63, ^uint64(0), random.Uint64()}[random.IntN(9)] }
+	value := func() uint64 {
+		return []uint64{0, 1, 2, 10, 16, 200, 1 << 63, ^uint64(0), random.Uint64()}[random.IntN(9)]
+	}
 	for _, id := range slices.Sorted(maps.Keys(loadTables().calls)) {
 		for range 10 {
 			words := []uint64{Entered, 1, 5, 7, 7, id, 0, 0, value(), value(), value(), value(), value(), value()}
