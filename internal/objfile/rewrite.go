@@ -42,7 +42,9 @@ func (f *File) CopyWithSections(out *os.File, sections ...NewSection) error {
 			table.headers[index] = elf.Section64{}
 		case s.Data == nil:
 		case index >= 0:
-			table.headers[index] = elf.Section64{Name: table.headers[index].Name, Type: uint32(elf.SHT_PROGBITS), Addralign: 4}
+			// Its address and flags stay, for the sake of the symbols in it.
+			h := &table.headers[index]
+			h.Type, h.Flags = uint32(elf.SHT_PROGBITS), h.Flags&^uint64(elf.SHF_COMPRESSED)
 			moved[index] = s.Data
 		default:
 			moved[len(table.headers)] = s.Data
