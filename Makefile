@@ -89,10 +89,15 @@ test-pmu: build kernels
 dist:
 	scripts/dist
 
+.cache/debian-12:
+	@scripts/install-packages debootstrap
+	$(SUDO) debootstrap --variant=minbase bookworm $@.partial >/dev/null
+	$(SUDO) mv $@.partial $@
+
 # These are too slow to be part of test.
-test-dist: dist
-	@scripts/install-packages git man-db python3-ipykernel
-	go test -count=1 -timeout=20m -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" BPFSH_TEST_DIST=1 BPFSH=$(CURDIR)/dist/bpfsh-linux-$(shell go env GOHOSTARCH)' \
+test-dist: dist kernels | .cache/debian-12
+	@scripts/install-packages git man-db python3-ipykernel lintian cpio iproute2 openssh-client
+	go test -count=1 -timeout=40m -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACHE)" BPFSH_TEST_DIST=1 BPFSH=$(CURDIR)/dist/bpfsh-linux-$(shell go env GOHOSTARCH)' \
 		./tests -run TestInstall
 
 test-kernel-build: build

@@ -73,6 +73,25 @@ class Notebooks(unittest.TestCase):
             ]
         )
 
+    @unittest.skipUnless("BPFSH_COMMANDS" in os.environ, "tests/testdata/deployed/remote.sh sets them up")
+    def test_through_sudo_and_ssh(self) -> None:
+        count = (
+            "%%bpfsh\nwrites = maps.counter()\n"
+            "child = spawn(['dd', 'if=/dev/zero', 'of=/dev/null', 'count=100', 'status=none'])\n"
+            "link = attach('tracepoint:syscalls:sys_enter_write', lambda: writes.add(), pid = child.pid)\n"
+            "child.wait()\nprint(os.getenv('SUDO_USER'), writes.total())"
+        )
+        for command in os.environ["BPFSH_COMMANDS"].splitlines():
+            self.check(
+                [
+                    (f"%bpfsh_start {command}", "^$"),
+                    (count, "^tracer 100\n$"),
+                    ("%%bpfsh\nprint('stop me')\nwhile True: pass", "^stop me\nKeyboardInterrupt"),
+                    ("%%bpfsh\nwrites.total()", "^100$"),
+                    ("%bpfsh_stop", "^$"),
+                ]
+            )
+
     @unittest.skipUnless(os.geteuid() == 0, "needs root")
     def test_example(self) -> None:
         notebook = nbformat.read(Path(__file__).parent.parent / "examples/experiments.ipynb", as_version=4)
