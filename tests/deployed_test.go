@@ -19,7 +19,7 @@ func TestInstallInDebian(t *testing.T) {
 		t.Skip("the guest is an x86-64 one")
 	}
 	root, work, scripts := filepath.Join(t.TempDir(), "root"), t.TempDir(), repo+"/tests/testdata/deployed"
-	if got := shellIn(t, scripts, `./install.sh "$1/.cache/debian-12" "$1"/dist/bpfsh_*_amd64.deb "$2"`, repo, root); got != "installed" {
+	if got := shellIn(t, scripts, `./install.sh "$1/.cache/debian-12" "$1"/dist/bpfsh_*_amd64.deb "$2"`, repo, root); got != "installed\n" {
 		t.Fatalf("the installed program printed %q", got)
 	}
 	t.Run("systemd", func(t *testing.T) {
@@ -42,7 +42,7 @@ func TestInstallPleasesLintian(t *testing.T) {
 	repo := requireDist(t)
 	report := shellIn(t, repo+"/dist", `HOME=$1 lintian --allow-root --fail-on none bpfsh_*_amd64.deb`, os.TempDir())
 	for line := range strings.Lines(report) {
-		if strings.HasPrefix(line, "E: ") && !strings.Contains(line, "Maintainer") {
+		if strings.HasPrefix(line, "E: ") && !strings.Contains(line, "The bpfsh maintainers <>") {
 			t.Error(line)
 		}
 	}

@@ -65,9 +65,6 @@ func execute() (err error) {
 	} else {
 		root.CompletionOptions.DisableDefaultCmd = true
 	}
-	root.Version = versionText()
-	root.SetVersionTemplate("bpfsh {{.Version}}\n")
-	root.Flags().Bool("version", false, "print the version") // or cobra would take -v for it
 	root.SilenceErrors, root.SilenceUsage = true, true
 
 	accepted := false

@@ -16,7 +16,7 @@ func newManCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var page strings.Builder
 			root := cmd.Root()
-			fmt.Fprintf(&page, ".TH BPFSH 1 \"\" \"bpfsh %s\"\n.SH NAME\nbpfsh \\- %s\n.SH DESCRIPTION\n", root.Version, root.Short)
+			fmt.Fprintf(&page, ".TH BPFSH 1 \"\" \"bpfsh %s\"\n.SH NAME\nbpfsh \\- %s\n.SH DESCRIPTION\n", versionText(), root.Short)
 			describeCommand(&page, root)
 			page.WriteString(".SH COMMANDS\n")
 			describeSubcommands(&page, root)

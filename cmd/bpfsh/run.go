@@ -21,8 +21,8 @@ import (
 )
 
 type runOptions struct {
-	code              string
-	interactive, json bool
+	code                       string
+	interactive, json, version bool
 }
 
 func newRootCommand() *cobra.Command {
@@ -50,12 +50,17 @@ help() in the REPL lists what scripts can use.`,
 	flags.StringVarP(&options.code, "eval", "e", "", "run `CODE` as the script")
 	flags.BoolVarP(&options.interactive, "interactive", "i", false, "after the script, open the REPL on its state")
 	flags.BoolVar(&options.json, "json", false, "run cells sent as JSON lines on stdin, and answer in JSON lines")
+	// Cobra's own flag takes a template, and text/template keeps the linker from dropping any unused method.
+	flags.BoolVar(&options.version, "version", false, "print the version")
 	return cmd
 }
 
 func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	ctx, inline := cmd.Context(), cmd.Flags().Changed("eval")
 	switch {
+	case o.version:
+		_, err := fmt.Println("bpfsh", versionText())
+		return err
 	case o.json && (inline || o.interactive || len(args) > 0):
 		return usageErrorf("--json takes its code from stdin; put a script's own --json after its name")
 	case o.json:
