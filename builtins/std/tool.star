@@ -105,7 +105,7 @@ def _scope(pid, group, child):
     """The part of a tool that chooses tasks."""
     running = maps.var(False)  # so that all probes start together, and none sees bpfsh set up
     pid_of = pid_finder()
-    task_maps = []
+    task_maps, guarded_links = [], []
     files_of = child.pid if child else None
     if pid or group:
         _checked("--pid" if pid else "--cgroup", lambda: _try_filter(pid, group))
@@ -146,7 +146,8 @@ def _scope(pid, group, child):
             if running.value and when(ctx) and in_command(current.task):
                 probe(ctx)
 
-        return attach(hook, guarded, pid = pid, cgroup = group, files_of = files_of)
+        guarded_links.append(attach(hook, guarded, pid = pid, cgroup = group, files_of = files_of))
+        return guarded_links[-1]
 
     def per_task(value = None, max_entries = _MOST_TASKS):
         """A map by `task_key(task)`, whose entries go when their tasks do."""
@@ -182,6 +183,8 @@ def _scope(pid, group, child):
 
     def stop():
         running.value = False
+        for link in guarded_links:
+            link.abandon()
 
     return struct(start = start, stop = stop, api = struct(
         attach = attach_chosen,

@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/front/repl"
+	"github.com/bpfsh/bpfsh/internal/kernel/linger"
 	"github.com/bpfsh/bpfsh/internal/kernel/process"
 	"github.com/bpfsh/bpfsh/internal/source"
 	"github.com/bpfsh/bpfsh/runtime"
@@ -156,6 +157,7 @@ func withSession(ctx context.Context, options runtime.Options, use func(*runtime
 		// If ctx has ended, the last events will go undelivered: no success.
 		return cmp.Or(use(session), context.Cause(ctx))
 	}())
+	linger.Allow()
 	err = session.Close(ctx)
 	if status != fault.StatusSuccess && errors.Is(err, fault.ErrOutput) {
 		err = nil // said already

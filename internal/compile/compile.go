@@ -57,6 +57,10 @@ type Print func(thread *starlark.Thread, arguments starlark.Tuple) error
 type Kernel interface {
 	// Lookup finds a type by a name such as "struct file" or "func vfs_read".
 	Lookup(name string) (btf.Type, error)
+	// Task is struct task_struct, found faster. It may be a copy of what Lookup gives, in
+	// which the structs that it points to are only declared. Define gives those, or else nil.
+	Task() (btf.Type, error)
+	Define(*btf.Fwd) (btf.Type, error)
 	PIDNamespace() (hook.PIDNamespace, error)
 	// Paths is what kernel.path needs to know.
 	Paths() (*kmem.Paths, error)

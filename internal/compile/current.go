@@ -127,7 +127,7 @@ func (op *commOp) generate(g *generator) {
 }
 
 func currentTask(t *typer) *scalar {
-	typ, err := t.kernel.Lookup("struct task_struct")
+	typ, err := t.kernel.Task()
 	t.check(err)
 	task := t.compute(pointerTo(typ), &currentTaskOp{})
 	task.trusted, task.kernel = true, true

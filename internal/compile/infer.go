@@ -170,7 +170,11 @@ func (types *inference) structOf(name string, fields ...btfbuilder.Field) btf.Ty
 
 func samePointee(a, b btf.Type) bool {
 	a, b = btf.UnderlyingType(a), btf.UnderlyingType(b)
-	_, isStruct := a.(*btf.Struct)
-	_, bothStructs := b.(*btf.Struct)
-	return a == b || (!isStruct || !bothStructs) && btfbuilder.Name(a) == btfbuilder.Name(b)
+	x, isStruct := a.(*btf.Struct)
+	y, bothStructs := b.(*btf.Struct)
+	sameMember := func(m, n btf.Member) bool {
+		return m.Name == n.Name && m.Offset == n.Offset && m.BitfieldSize == n.BitfieldSize && btfbuilder.Name(m.Type) == btfbuilder.Name(n.Type)
+	}
+	// Kernel.Task may give a copy.
+	return a == b || btfbuilder.Name(a) == btfbuilder.Name(b) && (!isStruct || !bothStructs || x.Size == y.Size && slices.EqualFunc(x.Members, y.Members, sameMember))
 }

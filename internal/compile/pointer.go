@@ -18,7 +18,9 @@ func (s *scalar) target(t *typer) *object {
 		t.refuseMissing("a void pointer leads to nothing with a type; give it one with cast(pointer, btf.pointer(type))")
 	case *btf.Fwd:
 		var err error
-		typ = t.script.Pointees()[weak.Make(declared)]
+		if typ = t.script.Pointees()[weak.Make(declared)]; typ == nil {
+			typ, err = t.kernel.Define(declared)
+		}
 		if typ == nil && !t.target.Kind().IsUser() {
 			typ, err = t.kernel.Lookup(fmt.Sprintf("%s %s", declared.Kind, declared.Name))
 		}

@@ -177,6 +177,12 @@ func (k probeKernel) Lookup(name string) (btf.Type, error) {
 	return KernelTypes(k.state).Lookup(name)
 }
 
+func (k probeKernel) Task() (btf.Type, error) { return KernelTypes(k.state).Task() }
+
+func (k probeKernel) Define(declared *btf.Fwd) (btf.Type, error) {
+	return KernelTypes(k.state).Define(declared)
+}
+
 func (k probeKernel) ReadsPerfTimes() bool { return perfevent.ProbesReadTimes() }
 
 func (k probeKernel) PIDNamespace() (hook.PIDNamespace, error) {

@@ -98,4 +98,13 @@ func declareLink() {
 		}
 		return nil, l.Detach(call)
 	})
+	linkClass.Method(api.Doc{
+		Signature: "abandon()",
+		Text: "Promises that the probe does nothing any more, say because it tests a variable that is now False. The `bpfsh` command then exits " +
+			"without waiting a tenth of a second for the kernel to remove a tracepoint's probe. It does the same for a `pid=` whose process has ended.",
+		Example: exampleLink + "link.abandon()",
+	}, func(l *tracer.Link, call *api.Call) (starlark.Value, error) {
+		l.Link.Idle = true
+		return nil, call.Unpack()
+	})
 }

@@ -1,16 +1,13 @@
 package attach
 
 import (
-	"errors"
-	"io"
-	"os"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/btf/flat"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/arrivals"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
+	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 
 // internals is what links learn of the kernel from its BTF. Without BTF it is zero.
@@ -38,7 +35,7 @@ type taskLayout struct {
 // readInternals does not open the session's types: every pid= needs it, and
 // that would double the cost of a short script.
 func readInternals() (internals, error) {
-	raw, err := mapKernelTypes()
+	raw, err := ktypes.MapRunning()
 	if err != nil {
 		return internals{}, onlyExhaustion(err)
 	}
@@ -52,31 +49,6 @@ func readInternals() (internals, error) {
 	known.arrivals = arrivals.FindLayout(offsets)
 	known.task = findTaskLayout(offsets)
 	return known, nil
-}
-
-// mapKernelTypes keeps megabytes off the heap, where they would start a collection.
-func mapKernelTypes() ([]byte, error) {
-	file, err := os.Open("/sys/kernel/btf/vmlinux")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if raw, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE); err == nil {
-		return raw, nil
-	}
-	// Linux 6.12 and earlier only let it be read.
-	raw, err := unix.Mmap(-1, 0, int(info.Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := io.ReadFull(file, raw); err != nil {
-		return nil, errors.Join(err, unix.Munmap(raw))
-	}
-	return raw, nil
 }
 
 // offsetsOf gives nil unless it finds every member.

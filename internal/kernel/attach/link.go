@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
+	"github.com/bpfsh/bpfsh/internal/kernel/linger"
 	"github.com/bpfsh/bpfsh/internal/kernel/loader"
 )
 
@@ -25,6 +26,8 @@ type Link struct {
 	Attached []hook.Hook
 	// MissesLaterCPUs says that its samplers will not hear of a CPU that comes online.
 	MissesLaterCPUs bool
+	// Idle says that its programs do nothing any more, so that nobody can tell when they go.
+	Idle bool
 
 	attacher *Attacher
 	filter   *Filter
@@ -58,6 +61,8 @@ type Link struct {
 type probe struct {
 	// handles are closed last to first.
 	handles []io.Closer
+	// slow are those of the handles that the kernel takes long over.
+	slow []*os.File
 	// missed, if set, reads how often the probe fired and could not be handled.
 	missed func() (uint64, error)
 	// again, if set, makes a new probe like this one, whose breakpoints are one process's.
@@ -233,6 +238,13 @@ func (l *Link) Finish() error {
 // Close detaches every probe. Missed still works after it.
 func (l *Link) Close() error {
 	l.missedBefore += l.missedByProbes()
+	if linger.Allowed() && (l.Idle || l.process != nil && l.process.HasEnded()) {
+		for _, p := range l.probes {
+			if p.slow != nil {
+				linger.Hold(p.slow...)
+			}
+		}
+	}
 	err := closeProbes(l.probes)
 	l.missedBefore += l.missedByPrograms() + l.missedByCounts()
 	for _, program := range l.programs {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -87,12 +88,14 @@ func (tracepoints) attach(link *Link, s site, program *ebpf.Program) error {
 	if err != nil {
 		return explain(err, s.Hook)
 	}
-	made, err := link.hold(event).linkEvent(event, s, program)
+	held := link.hold(event)
+	made, err := held.linkEvent(event, s, program)
 	if errors.Is(err, unix.EACCES) {
 		return fmt.Errorf("%s: the program reads past the tracepoint's last field; see bpfsh list -v %[1]s", s)
 	} else if err != nil {
 		return err
 	}
+	held.slow = []*os.File{event, made}
 	if _, uncounted := linkMisses(made, kprobeMissedAt); uncounted == nil {
 		return nil
 	}

@@ -28,6 +28,8 @@ type Kernel struct {
 	cache         *btf.Cache
 	spec, running func() (*Spec, error)
 	modules       map[string]*Spec
+	opened        bool // running has been read
+	excerpts      *excerpts
 }
 
 // New returns the kernel's types, which come from file unless that is "".
@@ -105,6 +107,7 @@ func (k *Kernel) openRunning() (*Spec, error) {
 	case err != nil:
 		return nil, fmt.Errorf("read the kernel's BTF: %w", err)
 	}
+	k.opened = true
 	return trusted("the kernel", filepath.Join(sysfs, "vmlinux"), graph, nil), nil
 }
 
@@ -153,6 +156,9 @@ func (k *Kernel) All() ([]*Spec, error) {
 
 // Owns reports whether a type came from vmlinux or from a module.
 func (k *Kernel) Owns(t btf.Type) bool {
+	if k.excerpts.has(t) {
+		return true
+	}
 	has := func(spec *Spec) bool { _, ok := spec.ID(t); return ok }
 	vmlinux, err := k.spec()
 	return err == nil && has(vmlinux) || slices.ContainsFunc(slices.Collect(maps.Values(k.modules)), has)

@@ -36,7 +36,10 @@ func (p *Process) MainThreadEnded() bool {
 }
 
 // HasEnded reports whether no thread runs any more.
-func (p *Process) HasEnded() bool { return p.MainThreadEnded() && len(p.Threads()) <= 1 }
+func (p *Process) HasEnded() bool {
+	_, err := os.Stat(p.Dir)
+	return os.IsNotExist(err) || p.MainThreadEnded() && len(p.Threads()) <= 1
+}
 
 // IsStopped reports whether each thread has stopped or ended.
 func (p *Process) IsStopped() bool {

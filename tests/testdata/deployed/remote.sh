@@ -9,6 +9,7 @@ ip link set lo up
 for folder in proc sys dev; do mount --rbind "/$folder" "$root/$folder"; done
 mount -t tmpfs run "$root/run"
 mkdir "$root/run/sshd"
+echo "127.0.0.1 localhost $(hostname)" >"$root/etc/hosts"
 
 chroot "$root" useradd --create-home --password '*' tracer
 echo 'tracer ALL=(root) NOPASSWD: /usr/bin/bpfsh' >"$root/etc/sudoers.d/tracer"
