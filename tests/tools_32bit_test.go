@@ -37,6 +37,9 @@ func check32BitProgram(t *testing.T) {
 		return
 	}
 
+	byName := must(exec.Command(bpfsh, "trace", "t:raw_syscalls:sys_enter", "count(names.syscall(id))", "--json", "--", program).Output())
+	parseJSONLines(t, string(byName)).expect(t, 1, "names.syscall(id)", "fsync", "count", 1)
+
 	rows = traceCommand(t, "statsnoop", program).expect(t, 2)
 	rows.expect(t, 1, "call", "stat64", "path", "/dev/zero", "error", nil)
 	rows.expect(t, 1, "call", "fstatat64", "path", "/nonesuch", "error", "ENOENT")

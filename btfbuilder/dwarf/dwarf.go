@@ -25,6 +25,8 @@ type Options struct {
 	// Calls do not overlap, and hold up the work while they run.
 	Progress func(done float64)
 	Features Features
+	// KeepDimensions makes a[2][3] an array of arrays, where pahole makes it a[6].
+	KeepDimensions bool
 }
 
 // Features choose what the output holds, as pahole's do. The zero value suits Linux 6.0 and later.
@@ -115,7 +117,7 @@ func ConvertAll(ctx context.Context, paths []string, opts Options, done func(ind
 		group.Go(func() {
 			opener := objfile.Opener{Context: ctx}
 			converter := reader.Converter{Workers: opts.Jobs / lanes, Base: (*flat.Table)(opts.Base), Progress: progress, Once: len(paths) == 1}
-			converter.Features = reader.Features(opts.Features)
+			converter.Features, converter.NestArrays = reader.Features(opts.Features), opts.KeepDimensions
 			for i := int(next.Add(1)) - 1; i < len(paths) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				result, err := convert(ctx, &opener, &converter, paths[i])
 				mu.Lock()

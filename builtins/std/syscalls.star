@@ -32,6 +32,10 @@ def call_id(regs):
     """In a probe, an int for the system call that the current task makes with these registers."""
     return _number(regs) | (_COMPAT if _is_32_bit() else 0)
 
+def numbered_call(number):
+    """The same, from the number that a tracepoint gives."""
+    return number & _LOW_HALF | (_COMPAT if _is_32_bit() else 0)
+
 def call_name(id):
     """In the script, the name of what `call_id` gave, or else its number as text."""
     number = id & _LOW_HALF

@@ -7,7 +7,7 @@ load("@bpfsh/summaries.star", "SUMMARY_FLAGS", "summaries")
 load("@bpfsh/tool.star", setup_tool = "setup")
 
 def setup(**more_flags):
-    """Returns a tool that also has `summary`, `printer`, `printf` and `show_event`."""
+    """Returns a tool that also has `summary`, `printer`, `printf`, `show_event` and `exit`."""
     tool = setup_tool(announce = eprintf, **(SUMMARY_FLAGS | more_flags))
     reports = summaries(tool)
 
@@ -46,6 +46,11 @@ def setup(**more_flags):
         else:
             printf("%s %7d %-15s %-1s\n", tool.stamp(when), pid, comm, _spell_call(event))
 
+    def end():
+        """In a probe, ends the run, and keeps later events out of it."""
+        tool.running.value = False
+        exit()
+
     def run():
         reports.check()
         tool.run(reports.report)
@@ -56,6 +61,7 @@ def setup(**more_flags):
         printer = printer,
         printf = printf_as_json if tool.options.json else printf,
         show_event = show_event,
+        exit = end,
         run = run,
     )))
 

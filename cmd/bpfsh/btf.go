@@ -3,10 +3,12 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/cilium/ebpf/btf"
 	"github.com/spf13/cobra"
 
+	"github.com/bpfsh/bpfsh/internal/btf/cdecl"
 	"github.com/bpfsh/bpfsh/internal/kernel/ktypes"
 )
 
@@ -30,12 +32,14 @@ func openTypes(cmd *cobra.Command, path, basePath string) (*ktypes.Spec, error) 
 			return nil, err
 		}
 	}
-	spec, omissions, err := ktypes.OpenAny(cmd.Context(), path, base)
+	spec, omissions, err := ktypes.OpenToShow(cmd.Context(), path, base)
 	if err != nil {
 		return nil, err
 	}
 	for _, omission := range omissions {
-		fmt.Fprintln(cmd.ErrOrStderr(), "bpfsh: note:", omission)
+		if aboutCode := strings.Contains(omission.What, "function") || strings.Contains(omission.What, "variable"); !aboutCode || cmd.Name() != "layout" {
+			fmt.Fprintln(cmd.ErrOrStderr(), "bpfsh: note:", omission)
+		}
 	}
 	return spec, spec.NoteTarget()
 }
@@ -44,6 +48,9 @@ func openTypes(cmd *cobra.Command, path, basePath string) (*ktypes.Spec, error) 
 func typesNamed(spec *ktypes.Spec, names []string) (all []btf.Type, _ error) {
 	for _, name := range names {
 		types, err := spec.Named(name)
+		if err == nil && len(types) == 0 {
+			types, err = spec.Named(nameInBTF(name))
+		}
 		if id, numberErr := strconv.ParseUint(name, 10, 32); numberErr == nil {
 			types = []btf.Type{nil}
 			types[0], err = spec.ByID(btf.TypeID(id))
@@ -57,4 +64,14 @@ func typesNamed(spec *ktypes.Spec, names []string) (all []btf.Type, _ error) {
 		all = append(all, types...)
 	}
 	return all, nil
+}
+
+// nameInBTF spells a C++ name as the converter does, which is without its namespaces.
+func nameInBTF(name string) string {
+	name = strings.TrimPrefix(strings.TrimPrefix(name, "class "), "struct ")
+	plain, _, _ := strings.Cut(name, "<")
+	if at := strings.LastIndex(plain, "::"); at >= 0 {
+		name = name[at+2:]
+	}
+	return cdecl.BTFName(name)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -58,8 +59,8 @@ With a command, it traces that command and its descendants, and returns its stat
 	passed := options.forScript
 	passed.IntP("pid", "p", 0, "trace only the process `PID`, until it ends")
 	passed.String("cgroup", "", "trace only the cgroup at `PATH` and its descendants")
-	passed.Float64P("duration", "d", 0, "stop after this many `SECONDS`")
-	passed.Float64P("interval", "i", 0, "print the aggregations every this many `SECONDS`")
+	passed.StringP("duration", "d", "", "stop after this many `SECONDS`")
+	passed.StringP("interval", "i", "", "print the aggregations every this many `SECONDS`")
 	passed.Bool("json", false, "print one JSON object a line")
 	passed.Int("top", 0, "print only `N` keys of each aggregation; 0 for all (default 20 stacks, and all other keys)")
 	passed.StringP("output", "o", "", "also save the aggregation in `FILE`: NAME.svg, NAME.pprof or NAME.folded")
@@ -73,8 +74,12 @@ With a command, it traces that command and its descendants, and returns its stat
 func (o *traceOptions) run(cmd *cobra.Command, args []string) error {
 	argv := []string{"bpfsh trace"}
 	o.forScript.VisitAll(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		if span, err := time.ParseDuration(value); err == nil && (flag.Name == "duration" || flag.Name == "interval") {
+			value = fmt.Sprint(span.Seconds())
+		}
 		if flag.Changed {
-			argv = append(argv, "--"+flag.Name+"="+flag.Value.String())
+			argv = append(argv, "--"+flag.Name+"="+value)
 		}
 	})
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {

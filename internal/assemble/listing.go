@@ -274,4 +274,3 @@ func formatAtomic(raw *asm.Instruction, address func(base asm.Register) string) 
 		return fmt.Sprintf("lock *%s %sr%d", address(raw.Dst), aluSigns[asm.ALUOp(op>>8)], raw.Src)
 	}
 }
-

@@ -33,6 +33,9 @@ func Parse(text Text) ([]Instruction, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.current != "" && len(r.lines) > 0 && !slices.ContainsFunc(r.lines, func(l *textLine) bool { return l.numbered }) {
+		return nil, blame(r.lines[0].At, "an object's calls need the numbers of its instructions; leave out llvm-objdump's --no-leading-addr")
+	}
 	p := &parser{Text: text, isLog: r.isLog, byPlace: map[place]int{}, byName: map[string][]int{}, starts: map[int]*Func{}, targets: map[int]string{}}
 	if err := p.arrange(r.lines); err != nil {
 		return nil, err
@@ -197,6 +200,11 @@ func (p *parser) resolveJump(i int) error {
 		return fmt.Errorf("the distance %s does not fit in this jump; use a label", l.goal)
 	}
 	to, ok := p.away(i, distance)
+	for _, passed := range p.lines[min(i, to):min(max(i, to), len(p.lines))] {
+		if !l.numbered && passed.Raw.IsConstantLoad(asm.DWord) && passed.mapName == "" && passed.goal == "" && !slices.Contains(strings.Fields(strings.ToLower(passed.At.Text)), "ll") {
+			return fmt.Errorf("this jumps over line %d, whose constant takes two slots; write ll after that and count both, or use a label", passed.At.Line)
+		}
+	}
 	if !ok {
 		l.Target, l.Flaw = fmt.Sprintf("pc%+d", distance), p.lacks(i, distance)
 		return nil

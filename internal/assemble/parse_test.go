@@ -184,3 +184,15 @@ func TestDamagedTextGivesAnErrorOrAProgram(t *testing.T) {
 		}
 	}
 }
+
+func TestTextThatCouldBeMisreadIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"if r1 == 1 goto +2\nr0 = 0x80000000\nr0 = 3\nexit":                                   "jumps over line 2",
+		"r0 = 0x80000000\nr0 += 1\ngoto -3":                                                   "jumps over line 1",
+		"Disassembly of section .text:\n<f>:\nexit\nDisassembly of section a:\n<main>:\nexit": "--no-leading-addr",
+	} {
+		if _, err := Parse(Text{Source: text, File: "text"}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, want %s", text, err, want)
+		}
+	}
+}

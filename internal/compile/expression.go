@@ -4,6 +4,7 @@ import (
 	"go.starlark.net/resolve"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
+	"strings"
 )
 
 // eval types an expression whose value is needed.
@@ -165,6 +166,7 @@ func (w *walker) condition(expression syntax.Expr, yes, no *joinBlock) {
 		case isComparison(e.Op):
 			x, y := w.eval(e.X), w.eval(e.Y)
 			w.moveTo(e.OpPos)
+			w.checkSign(e, x, y)
 			w.compare(e.Op, x, y, yes, no)
 			return
 		default:
@@ -176,6 +178,24 @@ func (w *walker) condition(expression syntax.Expr, yes, no *joinBlock) {
 		return
 	}
 	w.comparer.truth(w.eval(expression), yes, no)
+}
+
+// checkSign refuses ctx.fd == -1 and ctx.ret < 0 on an unsigned field: a filter that silently matches nothing.
+// The library's probes serve any hook, and mean what they say.
+func (w *walker) checkSign(e *syntax.BinaryExpr, x, y value) {
+	dot, isMember := e.X.(*syntax.DotExpr)
+	field, isScalar := x.(*scalar)
+	if !isMember || !isScalar || field.signed || field.boolean || strings.HasPrefix(e.OpPos.Filename(), "@bpfsh/") || !allConstant(y) {
+		return
+	}
+	owner, isName := dot.X.(*syntax.Ident)
+	bound, isInt := constantOf[starlark.Int](y)
+	if !isName || owner.Name != "ctx" || !isInt || dot.Name.Name == "elapsed" {
+		return
+	}
+	if bound.Sign() < 0 || bound.Sign() == 0 && e.Op == syntax.LT {
+		w.refuseMissing("ctx.%s is unsigned here, so it is never negative; read it with a sign, as in cast(ctx.%[1]s, btf.s32) for a C int or btf.s64 for a long", dot.Name.Name)
+	}
 }
 
 func (w *walker) truthOf(e syntax.Expr) value {

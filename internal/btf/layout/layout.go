@@ -119,18 +119,18 @@ func place(member btf.Member, line uint64) (Member, error) {
 }
 
 func (l *Layout) findHoles() error {
-	align, err := btfbuilder.Alignof(l.Type.Type)
-	if err != nil {
+	if _, err := btfbuilder.Alignof(l.Type.Type); err != nil { // which bounds the depth
 		return err
 	}
 	var end uint64
+	aligns := alignments{}
 	for _, m := range slices.SortedStableFunc(slices.Values(l.Members), func(a, b Member) int { return cmp.Compare(a.BitOffset, b.BitOffset) }) {
 		if m.BitOffset > end {
-			l.Holes = append(l.Holes, newHole(end, m.BitOffset, alignmentAt(l.Type.Type, m.BitOffset)))
+			l.Holes = append(l.Holes, newHole(end, m.BitOffset, aligns.at(l.Type.Type, m.BitOffset)))
 		}
 		end = max(end, m.BitOffset+m.bits())
 	}
-	if l.tail = newHole(end, max(end, 8*l.Size), uint64(align)); len(l.Members) == 0 {
+	if l.tail = newHole(end, max(end, 8*l.Size), aligns.of(l.Type.Type)); len(l.Members) == 0 {
 		l.tail.Reserved = true // C++ gives an empty class a byte
 	}
 	l.Padding = l.tail.Size
@@ -144,18 +144,39 @@ func (l *Layout) findHoles() error {
 	return nil
 }
 
-// alignmentAt is the greatest that a member which starts or ends at this bit asks for, anonymous ones too.
-func alignmentAt(t btf.Type, bit uint64) (align uint64) {
+// alignments are the most that any target asks for. BTF does not record them, and what looks packed may be an i386 struct.
+type alignments map[btf.Type]uint64
+
+func (a alignments) of(t btf.Type) uint64 {
+	t = btf.UnderlyingType(t)
+	if array, ok := t.(*btf.Array); ok {
+		return a.of(array.Type)
+	}
+	members, composite := typegraph.Members(t)
+	if !composite {
+		size, _ := foreign.Sizeof(t)
+		return uint64(max(size&-size, 1))
+	}
+	if a[t] == 0 {
+		a[t] = 1
+		for _, member := range members {
+			a[t] = max(a[t], a.of(member.Type))
+		}
+	}
+	return a[t]
+}
+
+// at is the greatest that a member which starts or ends at this bit asks for, anonymous ones too.
+func (a alignments) at(t btf.Type, bit uint64) (align uint64) {
 	members, _ := typegraph.Members(btf.UnderlyingType(t))
 	for _, member := range members {
 		start := uint64(member.Offset)
 		size, _ := foreign.Sizeof(member.Type)
 		end, anonymous := start+8*uint64(size), member.Name == ""
 		if start == bit || anonymous && end == bit {
-			own, _ := btfbuilder.Alignof(member.Type)
-			align = max(align, uint64(own))
+			align = max(align, a.of(member.Type))
 		} else if anonymous && start < bit && bit < end {
-			align = max(align, alignmentAt(member.Type, bit-start))
+			align = max(align, a.at(member.Type, bit-start))
 		}
 	}
 	return align

@@ -24,9 +24,6 @@ var bpftraceAggregators = map[string]string{
 	"lhist": "hist(value, linear = (low, high, step))",
 }
 
-// namers are what a probe cannot store the result of. As a key, one is applied when the key is printed.
-var namers = strings.Fields("hex chr kernel.symbol names.errno names.signal names.syscall names.syscall32 names.capability names.user names.ip names.mac")
-
 // widestValue keeps a declaration within 100 columns.
 const widestValue = 85
 
@@ -81,27 +78,15 @@ func (r *rewriter) key(arguments []span) (index text, by string) {
 	for _, argument := range arguments {
 		for _, part := range r.items(argument) {
 			column := quoted(r.label(part))
-			if namer, named, ok := r.naming(part); ok {
-				part, column = named, "("+column+", "+namer+")"
+			stored, namer := r.keyPart(part)
+			if namer != "" {
+				column = "(" + column + ", " + namer + ")"
 			}
-			parts, columns = append(parts, r.rewritten(part)), append(columns, column)
+			parts, columns = append(parts, stored), append(columns, column)
 		}
 	}
 	if parts == nil {
 		return nil, ""
 	}
 	return join(parts, ", ").between("[", "]", parts[0][0].from), "by = [" + strings.Join(columns, ", ") + "]"
-}
-
-func (r *rewriter) naming(s span) (namer string, named span, ok bool) {
-	call, isCall := s.node.(*syntax.CallExpr)
-	if !isCall {
-		return "", s, false
-	}
-	namer = r.spelling(span{s.start, r.offset(call.Lparen), call.Fn})
-	if !slices.Contains(namers, namer) || len(call.Args) != 1 {
-		return "", s, false
-	}
-	positional, _ := r.arguments(call)
-	return namer, append(positional, s)[0], len(positional) == 1
 }

@@ -3,6 +3,7 @@ package oneliner
 import (
 	"slices"
 
+	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
@@ -14,6 +15,7 @@ import (
 // loadable are the functions of the library that an expression can call, by their files.
 var loadable = map[string]string{
 	"ntohs": "net", "ntohl": "net", "htons": "net", "htonl": "net", "as_struct": "pointers",
+	"numbered_call": "syscalls", "call_name": "syscalls",
 }
 
 // bpftraceNames are what people type for a bare name.
@@ -38,34 +40,40 @@ func (r *rewriter) ownerOfValue(name string) string {
 	if _, isMember := r.members[name]; !isMember {
 		return "ctx."
 	}
-	if !r.allHaveField(name) {
+	if r.fieldsNamed(name) == nil {
 		return "current."
 	}
 	r.note(name + " is the hook's own field here; for the running task, write current." + name)
 	return "ctx."
 }
 
-// allHaveField is false for a pattern in which some hook lacks it, so that a name has one meaning.
+// fieldsNamed gives the type of a field on each hook, or nil if some hook lacks it, so that a name has one meaning.
 // A hook that cannot be read has no fields; attach will say what is wrong with it.
-func (r *rewriter) allHaveField(name string) bool {
+func (r *rewriter) fieldsNamed(name string) (types []btf.Type) {
 	for _, h := range r.hooks {
 		matches := starlark.NewList([]starlark.Value{starlark.String(h.String())})
 		if hook.IsPattern(h.String()) {
-			if matches, _ = r.askKernel("hooks", starlark.String(h.String())).(*starlark.List); matches == nil || matches.Len() == 0 {
-				return false
+			if matches, _ = r.askKernel("hooks", starlark.String(h.String())).(*starlark.List); matches == nil {
+				return nil
 			}
 		}
 		for match := range matches.Elements() {
 			fields, ok := r.askKernel("fields", match).(*starlark.Dict)
 			if !ok {
-				return false
+				return nil
 			}
-			if _, found, _ := fields.Get(starlark.String(name)); !found {
-				return false
+			field, found, _ := fields.Get(starlark.String(name))
+			if !found {
+				return nil
 			}
+			var typ btf.Type = &btf.Void{} // for the several results of a Go function
+			if typed, ok := field.(interface{ BTF() btf.Type }); ok {
+				typ = typed.BTF()
+			}
+			types = append(types, typ)
 		}
 	}
-	return true
+	return types
 }
 
 func (r *rewriter) askKernel(function string, argument starlark.Value) starlark.Value {

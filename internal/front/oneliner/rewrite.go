@@ -120,11 +120,16 @@ func (r *rewriter) call(call *syntax.CallExpr) text {
 	name, free := isFree(call.Fn)
 	switch {
 	case !free:
+		return r.printedName(call)
 	case aggregators[name] != nil:
 		return r.aggregation(call, name)
 	case name == "print":
 		positional, named := r.arguments(call)
 		return r.printing(call, positional, named)
+	case name == "exit" && len(call.Args) == 0:
+		return written("tool.exit()", r.place(call))
+	case (name == "min" || name == "max") && len(call.Args) == 1 && r.isOneValue() && r.body[0].(*syntax.ExprStmt).X == call:
+		r.refuse(call, "for the %s over all events, write stats(value)", name)
 	case name == "printf":
 		return join(r.allRewritten(r.spans(call.Args, r.offset(call.Rparen))), ", ").between("tool.printf(", ")", r.place(call))
 	}

@@ -10,7 +10,10 @@ import (
 // FromDWARF converts the DWARF of an ELF file, into split BTF unless base is
 // nil. It also returns what BTF could not express.
 func FromDWARF(ctx context.Context, path string, jobs int, base *Spec) (spec *Spec, left []dwarf.Omission, err error) {
-	opts := dwarf.Options{Jobs: jobs}
+	return convert(ctx, path, dwarf.Options{Jobs: jobs}, base)
+}
+
+func convert(ctx context.Context, path string, opts dwarf.Options, base *Spec) (spec *Spec, left []dwarf.Omission, err error) {
 	if base != nil {
 		if opts.Base, err = base.Table(); err != nil {
 			return nil, nil, err
@@ -28,15 +31,18 @@ func FromDWARF(ctx context.Context, path string, jobs int, base *Spec) (spec *Sp
 
 // OpenOrConvert is Open, except that it converts the DWARF of a file that has no BTF.
 func OpenOrConvert(ctx context.Context, path string) (*Spec, error) {
-	spec, _, err := OpenAny(ctx, path, nil)
+	spec, err := Open(path, nil)
+	if errors.Is(err, errNoBTF) {
+		spec, _, err = FromDWARF(ctx, path, 0, nil)
+	}
 	return spec, err
 }
 
-// OpenAny is OpenOrConvert with a base, and with what BTF could not express.
-func OpenAny(ctx context.Context, path string, base *Spec) (*Spec, []dwarf.Omission, error) {
+// OpenToShow is OpenOrConvert for people to read. It keeps the dimensions of arrays, and says what BTF could not express.
+func OpenToShow(ctx context.Context, path string, base *Spec) (*Spec, []dwarf.Omission, error) {
 	spec, err := Open(path, base)
 	if errors.Is(err, errNoBTF) {
-		return FromDWARF(ctx, path, 0, base)
+		return convert(ctx, path, dwarf.Options{KeepDimensions: base == nil}, base)
 	}
 	return spec, nil, err
 }
