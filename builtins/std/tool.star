@@ -204,19 +204,18 @@ def _output(options, announce):
     def print_json(row):
         printf("%s\n", json.encode(row))
 
-    def printer(columns):
-        """Returns a function that prints a dict in these columns, and notes their heading."""
-        columns = {"time": -12} | columns
+    def printer(columns, describe = None):
+        """Returns a function that prints a row whose `time` is an `nsecs()`. Notes a heading."""
+        print_text = line_printer({"time": -12} | columns, describe)
+        headings.append(print_text.heading + "\n")
 
-        # Every column gets a width, as %s then escapes newlines.
-        formats = ["%%%ds" % (width or -1) for width in columns.values()]
-        layout = " ".join(formats) + "\n"
-        headings.append(sprintf(layout, *[name.upper() for name in columns]))
+        def print_object(row):
+            more = describe(row) if describe else {}
+            names = row if type(row) == "dict" else [name for name in columns if name not in more]
+            when = stamp(boot + row["time"] * time.nanosecond)
+            print_json({name: row[name] for name in names} | more | {"time": when})
 
-        def print_text(row):
-            printf(layout, *[_cell(row[name]) for name in columns])
-
-        return print_json if options.json else print_text
+        return print_object if options.json else print_text
 
     def stamp(when):
         return when.format("2006-01-02T15:04:05.000000Z07:00" if options.json else "15:04:05.000")
@@ -228,28 +227,15 @@ def _output(options, announce):
         the dict's other keys. A second argument is the `nsecs()` of an earlier moment.
         """
         print_row = printer(columns)
+        return lambda row, at = None: print_row(row | {"time": nsecs() if at == None else at})
 
-        def print_line(row, at = None):
-            when = time.now() if at == None else boot + at * time.nanosecond
-            print_row({"time": stamp(when)} | row)
-
-        return print_line
-
-    def events(columns, describe = lambda event: {}, size = None):
+    def events(columns, describe = None, size = None):
         """Returns a function for probes that sends an event's fields, by name, to be printed.
 
         `describe(event)` gives a dict of the columns that are not plain fields.
         """
         stream = maps.stream(size = size)
-        print_row = printer(columns)
-
-        def show(event):
-            row = describe(event)
-            for name in columns:
-                if name not in row:
-                    row[name] = event[name]
-            row["time"] = stamp(boot + event.time * time.nanosecond)
-            print_row(row)
+        show = printer(columns, describe)
 
         def hold(event):
             held.append((show, event))
@@ -327,12 +313,3 @@ def _upper_keys(row):
 
 def _as_dict(histogram):
     return json.decode(json.encode(histogram))
-
-def _cell(value):
-    if type(value) == "list":
-        return " ".join([_quoted_if_needed(word) for word in value])
-    return "-" if value in (None, "") else value  # so that columns can be counted
-
-def _quoted_if_needed(word):
-    is_plain = word and " " not in word and '"' not in word
-    return word if is_plain else repr(word)

@@ -18,12 +18,6 @@ COLUMNS = {
     "trigger_comm": 0,
 }
 
-def read_page_kib():
-    _, _, rest = os.read_file("/proc/self/smaps").partition("KernelPageSize:")
-    return int(rest.split(None, 1)[0])
-
-PAGE_KIB = read_page_kib()
-
 emit = tool.events(COLUMNS)
 last_killed = tool.per_task(value = btf.pointer(btf.kernel["struct task_struct"]))
 
@@ -48,7 +42,7 @@ def on_mark(ctx):
         emit(
             pid = tool.pid_of(victim),
             comm = victim.comm,
-            rss_kib = resident_pages(victim.mm) * PAGE_KIB,
+            rss_kib = resident_pages(victim.mm) * kernel.page_size // 1024,
             score_adj = victim.signal.oom_score_adj,
             trigger_pid = current.pid,
             trigger_comm = current.comm,

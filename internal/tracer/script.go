@@ -46,10 +46,7 @@ func (s probeScript) Predeclared(fn *starlark.Function, name string) (starlark.V
 	return s.call.Predeclared(fn, name)
 }
 
-func (s probeScript) WallTime(nsecs uint64) time.Time {
-	age := time.Duration(uint64(images.Now()) - nsecs)
-	return time.Now().Add(-age).Round(0)
-}
+func (s probeScript) WallTime(nsecs uint64) time.Time { return images.Time(nsecs).Wall().Round(0) }
 
 func (s probeScript) Pointees() compile.Pointees {
 	return script.Shared(s.call.State, func() compile.Pointees { return compile.Pointees{} })

@@ -267,6 +267,11 @@ var errNoCallback = errors.New("no callback")
 // A recordSink is a callback in Go, which needs no script value for a record and does not keep its bytes.
 type recordSink interface{ TakeRecord([]byte) error }
 
+// A recordPrinter is a callback that can print some types of record from their bytes.
+type recordPrinter interface {
+	PrintRecord(*codec.Codec, []byte) (printed bool, err error)
+}
+
 // Deliver implements script.Consumer.
 func (s *Queue) Deliver(thread *starlark.Thread) error {
 	if s.callback == nil || s.closed || s.busy {
@@ -282,6 +287,11 @@ func (s *Queue) Deliver(thread *starlark.Thread) error {
 	err := s.Stream.Read(func(data []byte) (err error) {
 		if delivered++; delivered == busyDelivery {
 			script.Shared(s.state, func() *heapBallast { return new(heapBallast) })
+		}
+		if printer, ok := s.callback.(recordPrinter); ok && s.codec != nil && len(data) == s.Stream.Padded(s.codec.Size()) {
+			if printed, err := printer.PrintRecord(s.codec, data); printed {
+				return err
+			}
 		}
 		if args[0], err = s.decode(data); err != nil {
 			s.refused++

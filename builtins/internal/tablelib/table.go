@@ -19,6 +19,7 @@ var tableClass = api.NewClass[*Table](api.Doc{
 // Declare adds this package's names and classes to the library.
 func Declare(globals *api.Module) {
 	globals.AddClasses(tableClass.Kind)
+	declareLines(globals)
 	globals.Func(api.Doc{
 		Signature: "table(rows, columns=None)",
 		Text: "A value that prints aligned, with numbers to the right, floats rounded and control characters escaped. " +

@@ -2,10 +2,12 @@ package render
 
 import (
 	"fmt"
+	"hash/maphash"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.starlark.net/starlark"
 )
@@ -14,6 +16,7 @@ const maxWidth = 10000
 
 // Format is a parsed printf format.
 type Format struct {
+	source     string
 	directives []directive
 	tail       string
 	verbs      []string // the directive, as written, that takes each argument
@@ -35,8 +38,27 @@ var directivePattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^%([-+ #0']*)(\*|\d*)(\.\*|\.\d*)?(hh|h|ll|l|z|j|t|L)?((?s).?)`)
 })
 
+// recentFormats spares a loop or a callback the parsing. A format has one place in it, by its hash.
+var recentFormats [64]atomic.Pointer[Format]
+
+var formatSeed = maphash.MakeSeed()
+
 // ParseFormat parses a format in the style of C's printf.
 func ParseFormat(format string) (*Format, error) {
+	const longestKept = 1024
+	slot := &recentFormats[maphash.String(formatSeed, format)%uint64(len(recentFormats))]
+	if f := slot.Load(); f != nil && f.source == format {
+		return f, nil
+	}
+	f, err := parseFormat(format)
+	if err == nil && len(format) <= longestKept {
+		f.source = strings.Clone(format)
+		slot.Store(f)
+	}
+	return f, err
+}
+
+func parseFormat(format string) (*Format, error) {
 	f := &Format{}
 	for {
 		start := strings.IndexByte(format, '%')
@@ -113,6 +135,7 @@ func (f *Format) Apply(args []starlark.Value, escape func(string) string) (strin
 		return "", err
 	}
 	var out strings.Builder
+	out.Grow(len(f.source) + 8*len(args))
 	used := 0
 	next := func() starlark.Value { used++; return args[used-1] }
 	for _, d := range f.directives {

@@ -104,6 +104,11 @@ func (d directive) pad(text string) string {
 }
 
 func (d directive) integer(value starlark.Value) (string, error) {
+	if small, ok := value.(starlark.Int); ok && d.precision == absent && (d.flags == "" || d.flags == "-") {
+		if n, fits := small.Int64(); fits && (d.letter == 'd' || d.letter == 'u' && n >= 0) { // the common case, without big numbers
+			return d.pad(strconv.FormatInt(n, 10)), nil
+		}
+	}
 	if truth, ok := value.(starlark.Bool); ok {
 		value = starlark.MakeInt(0)
 		if truth {
