@@ -128,7 +128,8 @@ func packingOf(members []placedMember, size uint64) (packing uint64) {
 		offsets := size
 		if !m.bitfield {
 			offsets |= m.start
-		} else if m.start%m.align+m.end-m.start > m.size { // it straddles two units
+		} else if width := m.end - m.start; width <= m.size && m.start%m.align+width > m.size {
+			// It straddles two units, and not because C++ lets it be wider than its type.
 			limit = min(limit, max(m.align, 8))
 			packing = limit
 		}
