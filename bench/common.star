@@ -74,3 +74,11 @@ def start_tracer(argv, log, env = {}, cpu = None):
 def interrupt(tracer):
     run(["sh", "-c", "kill -INT %d" % tracer.pid])
     tracer.wait()
+
+def load_c_probe(*macros):
+    """Compiles and loads probes.bpf.c."""
+    path = os.getenv("SCRATCH") + "/probe.o"
+    headers = "-I/usr/include/%s-linux-gnu" % output("uname", "-m")
+    compiler = ["clang", "-O2", "-g", "-target", "bpf", headers] + ["-D" + each for each in macros]
+    run(compiler + ["-c", "bench/probes.bpf.c", "-o", path])
+    return elf.open(path).create()

@@ -4,7 +4,7 @@ load("common.star", "ATTACHED", "describe_machine", "interrupt", "output", "star
 load("common.star", "interleave", "milliseconds", "seconds", "target")
 
 options = flags(
-    args = ([], "the parts to run: start, count, size, read, events, fill; all by default"),
+    args = ([], "the parts to run: start, count, size, events, lines, fill, read; or else all"),
 )
 BPFSH = output("readlink", "/proc/%d/exe" % os.pid)
 SCRATCH = os.getenv("SCRATCH")
@@ -13,13 +13,19 @@ MIB = 1 << 20
 def run_ms(argv):
     return milliseconds(lambda: run(argv, capture = True))
 
+TASK_SCRIPT = 'attach("rawtracepoint:task_rename", lambda: current.task.real_parent.pid)'
+
 def start():
-    ours, peer = interleave(
+    ours, peer, with_task = interleave(
         21,
         lambda: run_ms([BPFSH, "-e", "pass"]),
         lambda: run_ms(["bpftrace", "-e", "BEGIN { exit(); }"]),
+        lambda: run_ms([BPFSH, "-e", TASK_SCRIPT]),
     )
-    return [target("start and exit, ms; bpftrace", ours, peer, at_most = 1 / 20)]
+    return [
+        target("start and exit, ms; bpftrace", ours, peer, at_most = 1 / 30),
+        target("a probe on current.task, ms; start", with_task, ours, at_most = 3),
+    ]
 
 def usage(argv, expect = ""):
     """Returns a command's `.cpu_ms`, with its children's, and its `.peak_mib` of memory."""
@@ -49,7 +55,16 @@ def count():
         lambda: usage(["bpftrace", "-e", peer_script, "-c", command], "@: 100"),
     )
 
-    rows = []
+    def wall_ms(argv):
+        sleep(0.3)  # so that the kernel is done with the last one's tracepoint
+        return run_ms(argv)
+
+    our_wall, peer_wall = interleave(
+        11,
+        lambda: wall_ms([BPFSH, "-e", our_script]),
+        lambda: wall_ms(["bpftrace", "-e", peer_script, "-c", command]),
+    )
+    rows = [target("count of a command, ms; bpftrace", our_wall, peer_wall, at_most = 1 / 10)]
     for field, unit in {"cpu_ms": "CPU ms", "peak_mib": "peak MiB"}.items():
         rows.append(target(
             "count of a command, %s; bpftrace" % unit,
@@ -59,16 +74,19 @@ def count():
         ))
     return rows
 
-def size_mib(files):
-    sizes = output("stat", "-L", "-c", "%s", *files).split()
+def size_mib(root, files):
+    sizes = output("chroot", root, "stat", "-L", "-c", "%s", *files).split()
     return sum([int(size) for size in sizes]) / MIB
 
 def size():
-    bpftrace = output("sh", "-c", "command -v bpftrace")
-    libraries = [word for word in output("ldd", bpftrace).split() if word.startswith("/")]
-    ours = size_mib([BPFSH])
-    peer = size_mib([bpftrace] + libraries)
-    return [target("installed size, MiB; bpftrace", [ours], [peer], at_most = 0.1)]
+    root = os.getenv("PEERS")
+    listed = output("chroot", root, "ldd", "/usr/bin/bpftrace").split()
+    files = ["/usr/bin/bpftrace"] + [word for word in listed if word.startswith("/")]
+    ours = [size_mib("/", [BPFSH])]
+    return [
+        target("installed size, MiB; 25", ours, [25], at_most = 1),
+        target("installed size, MiB; bpftrace", ours, [size_mib(root, files)], at_most = 0.1),
+    ]
 
 def read():
     entries = 1000000
@@ -147,7 +165,43 @@ def events():
         lambda: lossless_rate(workload, bpfsh),
         lambda: lossless_rate(workload, bpftrace),
     )
-    return [target("lossless events, million/s; bpftrace", ours, peer, at_least = 3)]
+    return [
+        target("lossless events, million/s; 1", ours, [1] * len(ours), at_least = 2),
+        target("lossless events, million/s; bpftrace", ours, peer, at_least = 3),
+    ]
+
+TOOL_SCRIPT = """
+load("@bpfsh/tool.star", "setup")
+tool = setup()
+emit = tool.events({"pid": 7, "comm": -15, "call": 0})
+
+def on_call(ctx):
+    emit(pid = current.pid, comm = current.comm, call = "getuid")
+
+tool.attach("tracepoint:syscalls:sys_enter_getuid", on_call)
+tool.on_start(lambda: print(%r))
+tool.run()
+"""
+
+PEER_TOOL_SCRIPT = """
+tracepoint:syscalls:sys_enter_getuid /pid == %d/ {
+    printf("%%s %%7d %%-15s getuid\\n", strftime("%%H:%%M:%%S.%%f", nsecs), pid, comm);
+}
+"""
+
+def lines():
+    workload = bench.syscall("getuid")
+
+    def printing(argv):
+        delivered = lambda log: int(output("grep", "-c", "getuid$", log))
+        return lambda: lossless_rate(workload, struct(argv = argv, delivered = delivered))
+
+    ours, peer = interleave(
+        3,
+        printing([BPFSH, "-e", TOOL_SCRIPT % ATTACHED, "--", "--pid", str(workload.pid)]),
+        printing(["bpftrace", "-e", PEER_TOOL_SCRIPT % workload.pid]),
+    )
+    return [target("a tool's lines, million/s; bpftrace", ours, peer, at_least = 5)]
 
 def peak_mib_to_fill(slots):
     script = 'maps.array(value = btf.u32, max_entries = %d).fill("all", 1)' % slots
@@ -180,7 +234,8 @@ def fill():
     ]
 
 # A large heap slows whatever follows it, so read comes last.
-PARTS = {"start": start, "count": count, "size": size, "events": events, "fill": fill, "read": read}
+PARTS = dict(start = start, count = count, size = size, events = events, lines = lines)
+PARTS |= dict(fill = fill, read = read)
 
 describe_machine("bpftrace", "bpftool")
 rows = []

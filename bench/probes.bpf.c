@@ -1,6 +1,7 @@
 // The probes of probes.star as one would write them in C, with the same results:
 // per-CPU cells, a count of what a full map lost, and a histogram that also
-// keeps count, sum, min and max. Define PID, and one of COUNT, KEYED and HIST.
+// keeps count, sum, min and max. Define PID, and one of COUNT, KEYED, HIST and STRING.
+// COPIES repeats the body. ATOMIC makes the additions exact when probes nest, as bpfsh's are.
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
 
@@ -48,22 +49,29 @@ static __always_inline __u64 bit_length(__u64 v)
 	return length + v;
 }
 
-SEC("tracepoint/syscalls/sys_enter_getuid")
-int probe(void *ctx)
+#ifdef ATOMIC
+#define ADD(cell, n) __sync_fetch_and_add(&(cell), n)
+#else
+#define ADD(cell, n) ((cell) += (n))
+#endif
+
+#ifndef COPIES
+#define COPIES 1
+#endif
+
+static __always_inline void body(void)
 {
-	if (bpf_get_current_pid_tgid() >> 32 != PID)
-		return 1;
 #if defined(COUNT)
 	__u32 zero = 0;
 	__u64 *count = bpf_map_lookup_elem(&cells, &zero);
 	if (count)
-		++*count;
+		ADD(*count, 1);
 #elif defined(KEYED)
 	struct comm key;
 	bpf_get_current_comm(&key, sizeof(key));
 	__u64 one = 1, *count = bpf_map_lookup_elem(&cells, &key);
 	if (count)
-		++*count;
+		ADD(*count, 1);
 	else if (bpf_map_update_elem(&cells, &key, &one, BPF_ANY))
 		__sync_fetch_and_add(&lost, 1);
 #elif defined(HIST)
@@ -71,13 +79,29 @@ int probe(void *ctx)
 	__u64 v = bpf_ktime_get_ns() & 0xffff, bucket = bit_length(v);
 	struct hist *h = bpf_map_lookup_elem(&cells, &zero);
 	if (!h || bucket > 64)
-		return 1;
-	if (!h->count++ || v < h->min)
+		return;
+	ADD(h->count, 1);
+	if (h->count == 1 || v < h->min)
 		h->min = v;
 	if (v > h->max)
 		h->max = v;
-	h->sum += v;
-	h->buckets[bucket]++;
+	ADD(h->sum, v);
+	ADD(h->buckets[bucket], 1);
+#elif defined(STRING)
+	__u64 name[2];
+	bpf_get_current_comm(name, sizeof(name));
+	if (name[0] == *(const __u64 *)"postgres" && !(name[1] & 0xff))
+		ADD(lost, 1);
 #endif
+}
+
+SEC("tracepoint/syscalls/sys_enter_getuid")
+int probe(void *ctx)
+{
+	if (bpf_get_current_pid_tgid() >> 32 != PID)
+		return 1;
+#pragma unroll
+	for (int i = 0; i < COPIES; i++)
+		body();
 	return 1;
 }

@@ -3,13 +3,12 @@
 Run it with `make bench-probes`.
 """
 
-load("common.star", "describe_machine", "interrupt", "output", "start_tracer")
+load("common.star", "describe_machine", "interrupt", "load_c_probe", "start_tracer")
 load("common.star", "interleave", "milliseconds", "target")
 
 options = flags(rounds = (20, "turns for each probe"))
 HOOK = "tracepoint:syscalls:sys_enter_getuid"
 SCRATCH = os.getenv("SCRATCH")
-HEADERS = "/usr/include/%s-linux-gnu" % output("uname", "-m")
 
 workload = bench.syscall("getuid")
 counts = maps.counter()
@@ -48,12 +47,7 @@ CASES = {
 }
 
 def clang(macro):
-    """Compiles and loads one probe of probes.bpf.c."""
-    path = "%s/%s.o" % (SCRATCH, macro)
-    compiler = ["clang", "-O2", "-g", "-target", "bpf", "-I" + HEADERS]
-    defines = ["-D" + macro, "-DPID=%d" % workload.pid]
-    run(compiler + defines + ["-c", "bench/probes.bpf.c", "-o", path])
-    return elf.open(path).create()
+    return load_c_probe(macro, "PID=%d" % workload.pid)
 
 def bpftrace(action):
     script = "%s /pid == %d/ { %s }" % (HOOK, workload.pid, action)
