@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A batch holds records that have left several CPUs' buffers, to be given out by time.
+// A batch holds records that have left the kernel's buffers. Those of several CPUs are given out by time.
 type batch struct {
 	entries []entry
 	first   int // of the entries that are not yet taken

@@ -21,6 +21,7 @@ type ring struct {
 	reader           *ringbuf.Reader
 	view             []byte // to count records and leave them, as the reader can only take them
 	record           ringbuf.Record
+	taken            batch
 	left             int // bytes of this pass that are still in the ring
 	fullest, largest int // the most bytes that were seen queued, and in one record
 	threshold        int
@@ -45,7 +46,7 @@ func openRing(existing *bpfmap.Map, o Options) (_ transport, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &ring{events: events, record: ringbuf.Record{RawSample: []byte{}}, threshold: o.wakeThreshold(), wake: o.Wake}
+	r := &ring{events: events, taken: batch{data: []byte{}}, threshold: o.wakeThreshold(), wake: o.Wake}
 	if r.reader, err = ringbuf.NewReader(handle); err != nil {
 		return nil, errno.Explain(err, "read the ring buffer")
 	}
@@ -61,18 +62,33 @@ func openRing(existing *bpfmap.Map, o Options) (_ transport, err error) {
 
 func (r *ring) begin() { r.left = r.reader.AvailableBytes() }
 
-func (r *ring) next() ([]byte, error) {
-	if r.left > 0 {
-		err := r.reader.ReadInto(&r.record)
-		if err == nil {
+// refill takes records in a row. Taking one between each two callbacks would have
+// the reader and the programs fight over the ring's two positions for each.
+func (r *ring) refill() error {
+	const mostRecords, mostBytes = 128, 16 << 10
+	for r.taken.compact(); r.left > 0 && r.taken.len() < mostRecords && len(r.taken.data) < mostBytes; {
+		// The deadline ends a pass whose last records were discarded, or taken by another reader.
+		if err := r.reader.ReadInto(&r.record); errors.Is(err, os.ErrDeadlineExceeded) {
+			r.left = 0
+		} else if err != nil {
+			return errno.Explain(err, "read the ring buffer")
+		} else {
 			span := r.span(len(r.record.RawSample))
 			r.left, r.fullest = r.left-span, max(r.fullest, span+r.record.Remaining)
-			return r.record.RawSample, nil
+			r.taken.add(0, r.record.RawSample)
 		}
-		// The deadline ends a pass whose last records were discarded, or taken by another reader.
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, errno.Explain(err, "read the ring buffer")
+	}
+	return nil
+}
+
+func (r *ring) next() ([]byte, error) {
+	if r.taken.len() == 0 {
+		if err := r.refill(); err != nil {
+			return nil, err
 		}
+	}
+	if r.taken.len() > 0 {
+		return r.taken.take(), nil
 	}
 	// Programs wake the reader as they cross the threshold, not while above it.
 	if r.wake != nil && r.reader.AvailableBytes() >= r.threshold {
@@ -81,9 +97,10 @@ func (r *ring) next() ([]byte, error) {
 	return nil, nil
 }
 
-func (r *ring) empty() bool { return r.reader.AvailableBytes() == 0 }
+func (r *ring) empty() bool { return r.taken.len() == 0 && r.reader.AvailableBytes() == 0 }
 
 func (r *ring) queued() (count uint64) {
+	count = uint64(r.taken.len())
 	page, size, pages := os.Getpagesize(), r.reader.BufferSize(), r.view
 	at := atomic.LoadUint64((*uint64)(unsafe.Pointer(&pages[0])))
 	end := atomic.LoadUint64((*uint64)(unsafe.Pointer(&pages[page])))
