@@ -52,8 +52,13 @@ func (ins *Instruction) Bytes() ([]byte, error) {
 	if ins.IsLabel() {
 		return nil, nil
 	}
-	_, err := ins.encodable().Marshal(&out, byteOrder())
-	return out.Bytes(), err
+	if _, err := ins.encodable().Marshal(&out, byteOrder()); err != nil {
+		return nil, err
+	}
+	if ins.isMoveWith(spaceCastOffset) || ins.isMoveWith(perCPUOffset) { // the library clears the offset
+		byteOrder().PutUint16(out.Bytes()[2:], uint16(ins.Raw.Offset))
+	}
+	return out.Bytes(), nil
 }
 
 // byteOrder is binary.NativeEndian under the name by which the library knows it.
@@ -80,7 +85,9 @@ func (ins *Instruction) encodable() asm.Instruction {
 
 func (ins *Instruction) bind(resolve func(*Instruction, *asm.Instruction) error) (asm.Instruction, error) {
 	raw := ins.encodable()
-	switch {
+	switch _, unloadable := ins.unloadable(); {
+	case unloadable != nil:
+		return raw, unloadable
 	case ins.Map != nil:
 		handle, err := ins.Map.Handle()
 		if err != nil {

@@ -154,6 +154,8 @@ func (r *reader) addNumbered(match []string, at source.Location) error {
 	return err
 }
 
+var errUnknownBytes = errors.New("neither llvm-objdump nor the assembler knows this instruction")
+
 // consultBytes takes from llvm-objdump's bytes what its text leaves out. It prints the call of a function
 // as that of a helper, and an instruction that is newer than itself as an older one or not at all.
 func (l *textLine) consultBytes(digits string, hasText bool) error {
@@ -167,15 +169,17 @@ func (l *textLine) consultBytes(digits string, hasText bool) error {
 	switch {
 	case alike && found.Raw.IsFunctionCall() && l.Raw.IsBuiltinCall():
 		l.Raw.Src = asm.PseudoCall
+	case alike && found.isMoveWith(spaceCastOffset), l.isIndirectCall() && found.isIndirectCall():
+		l.Raw = found.Raw
 	case alike && found.Raw.OpCode.Class().IsALU() && found.Raw.Offset != 0:
-		return errors.New("the assembler has no addr_space_cast instruction")
+		return errUnknownBytes
 	case alike && found.Raw.OpCode.Class().IsALU() && found.Since() != "" && l.Since() == "",
 		alike && l.Raw.OpCode.AtomicOp() == asm.AddAtomic:
 		l.Raw.OpCode = found.Raw.OpCode
 	case !hasText:
 		l.statement, err = parseStatement(found.format(fmt.Sprintf("%+d", found.distance())), fmt.Sprintf("%02x", found.opcode()))
 		if again, _ := l.Bytes(); err != nil || l.goal == "" && !bytes.Equal(again, data) {
-			return errors.New("neither llvm-objdump nor the assembler knows this instruction")
+			return errUnknownBytes
 		}
 	}
 	return nil

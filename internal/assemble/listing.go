@@ -113,6 +113,9 @@ func (ins Instruction) String() string {
 }
 
 func (ins *Instruction) format(target string) string {
+	if text, _ := ins.unloadable(); text != "" {
+		return text
+	}
 	switch class := ins.Raw.OpCode.Class(); {
 	case class.IsALU():
 		return formatALU(&ins.Raw)
@@ -171,6 +174,8 @@ func (ins *Instruction) formatJump(target string) string {
 		return "call " + ins.CallName() + ins.helperNumber()
 	case ins.isLongJump():
 		return "gotol " + target
+	case op == asm.Ja && raw.OpCode.Source() == asm.RegSource:
+		return fmt.Sprintf("gotox r%d", raw.Dst)
 	case op == asm.Ja:
 		return "goto " + target
 	case op == asm.JCOND:
@@ -187,7 +192,7 @@ func (ins *Instruction) formatJump(target string) string {
 // CallName is the name of the helper, kfunc or function that it calls, or "".
 func (ins *Instruction) CallName() string {
 	switch n := ins.Raw.Constant; {
-	case ins.Raw.OpCode.JumpOp() != asm.Call:
+	case ins.Raw.OpCode.JumpOp() != asm.Call, ins.isIndirectCall():
 		return ""
 	case ins.Callee != nil:
 		return ins.Callee.Name

@@ -168,6 +168,7 @@ func (p *parser) resolve(i int) error {
 		}
 	}
 	switch {
+	case l.isIndirectCall():
 	case l.IsJump():
 		return p.resolveJump(i)
 	case l.symbol != "":
@@ -200,7 +201,11 @@ func (p *parser) resolveJump(i int) error {
 		return fmt.Errorf("the distance %s does not fit in this jump; use a label", l.goal)
 	}
 	to, ok := p.away(i, distance)
-	for _, passed := range p.lines[min(i, to):min(max(i, to), len(p.lines))] {
+	first := min(i, to)
+	if !ok && distance < 0 { // it may land in the second half of the line before
+		first = max(first-1, 0)
+	}
+	for _, passed := range p.lines[first:min(max(i, to), len(p.lines))] {
 		if !l.numbered && passed.Raw.IsConstantLoad(asm.DWord) && passed.mapName == "" && passed.goal == "" && !slices.Contains(strings.Fields(strings.ToLower(passed.At.Text)), "ll") {
 			return fmt.Errorf("this jumps over line %d, whose constant takes two slots; write ll after that and count both, or use a label", passed.At.Line)
 		}

@@ -54,6 +54,7 @@ func (g generator) plain() asm.Instruction {
 		asm.LoadAcquire(dst, src, size, offset), asm.StoreRelease(dst, src, size, offset),
 		asm.LoadAbs(int32(g.IntN(99)), asm.Half), asm.LoadInd(asm.R0, src, 0, asm.Byte),
 		asm.BuiltinFunc(1+g.IntN(300)).Call(),
+		asm.Instruction{OpCode: asm.Mov.Op(asm.RegSource), Dst: dst, Src: src, Offset: spaceCastOffset, Constant: g.constant()},
 	)
 }
 
@@ -76,7 +77,8 @@ func (g generator) function(depth int) *Func {
 			case g.IntN(6) == 0:
 				ins = Op(g.jump(fmt.Sprint("l", g.IntN(labels))), at)
 			case g.symbolic && g.IntN(8) == 0:
-				ins = oneOf(g, MapPointer(g.register(), m, at), MapValue(g.register(), m, g.Uint32N(999), at), Call("bpf_task_release", at))
+				ins = oneOf(g, MapPointer(g.register(), m, at), MapValue(g.register(), m, g.Uint32N(999), at), Call("bpf_task_release", at),
+					Op(asm.Instruction{OpCode: asm.Call.Op(asm.RegSource), Dst: g.register()}, at))
 			case g.symbolic && depth < 2 && g.IntN(12) == 0:
 				callee := g.function(depth + 1)
 				ins = oneOf(g, CallFunc(callee, at), FuncRef(g.register(), callee, at))
@@ -193,6 +195,32 @@ func TestTextThatCouldBeMisreadIsRefused(t *testing.T) {
 	} {
 		if _, err := Parse(Text{Source: text, File: "text"}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestInstructionsThatOnlyListingsHave(t *testing.T) {
+	for text, want := range map[string]string{
+		"r1 = addr_space_cast(r2, 0x0, 0x1)":               "bf21010001000000",
+		"0: (bf) r1 = addr_space_cast(r2, 1, 0)":           "bf21010000000100",
+		"0: bf 21 01 00 01 00 00 00 r1 = r2":               "bf21010001000000",
+		"0: (bf) r0 = &(void __percpu *)(r3)":              "bf30ffff00000000",
+		"0: (c2) nospec":                                   "c200000000000000",
+		"callx r0":                                         "8d00000000000000",
+		"0: 8d 03 00 00 00 00 00 00 callx r3":              "8d03000000000000",
+		"0: 8d 03 00 00 00 00 00 00 callx r0 ; by LLVM 14": "8d03000000000000",
+		"0: 8d 00 00 00 03 00 00 00 callx r3":              "8d00000003000000",
+	} {
+		code, err := Parse(Text{Source: text + "\nexit", File: "text"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		linked, got := linkedBytes(t, Split("main", code, source.Location{}))
+		if fmt.Sprintf("%x", got[:8]) != want {
+			t.Errorf("%s: got %x, want %s", text, got[:8], want)
+		}
+		if _, err := linked.Encode(nil); err == nil || !strings.HasPrefix(err.Error(), "text:1:") {
+			t.Errorf("loading %s: %v", text, err)
 		}
 	}
 }

@@ -62,6 +62,10 @@ var forms = sync.OnceValue(func() (all []form) {
 	add(`store_release \( TYPE \( ADDRESS \) , REG \)`, func(o *operands) statement {
 		return plain(asm.StoreRelease(o.register(2), o.register(4), o.unsignedSize(1), o.offset(3)))
 	})
+	add(`REG = addr_space_cast \( REG , NUM , NUM \)`, (*operands).spaceCast)
+	add(`REG = & \( void __percpu \* \) \( REG \)`, func(o *operands) statement { return o.conversion(perCPUOffset) })
+	add(`nospec`, func(*operands) statement { return plain(asm.Instruction{OpCode: barrierOp}) })
+	add(`callx\s+REG`, (*operands).indirectCall)
 	add(`r0 = \* TYPE skb\[ NUM \]`, func(o *operands) statement {
 		return plain(asm.Instruction{OpCode: asm.LoadAbsOp(o.unsignedSize(1)), Constant: o.number(2)})
 	})
@@ -85,7 +89,7 @@ func parseStatement(text, opcode string) (statement, error) {
 			return s, o.err
 		}
 	}
-	for _, word := range []string{"addr_space_cast", "callx", "gotox", "ld_pseudo"} {
+	for _, word := range []string{"gotox", "ld_pseudo"} {
 		if strings.Contains(text, word) {
 			return statement{}, fmt.Errorf("the assembler has no %s instruction", word)
 		}
