@@ -115,6 +115,9 @@ func readBase(path string) (*btfbuilder.Table, error) {
 }
 
 func writeSections(path string, sections ...objfile.NewSection) error {
+	if objfile.IsArchive(path) {
+		return fmt.Errorf("%s: an archive has no sections; use --btf_encode_detached", path)
+	}
 	file, err := objfile.Open(path)
 	if err != nil {
 		return err

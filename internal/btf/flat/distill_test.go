@@ -41,6 +41,14 @@ func TestDistilledBaseHoldsOnlyStubs(t *testing.T) {
 				t.Errorf("%s has changed", own.describe(id))
 			}
 		}
+		back := mustTable(t)(distilled.Relocate(base))
+		for id := range own.All() {
+			_, before := ownText(own, id)
+			_, after := ownText(back, id)
+			if !slices.EqualFunc(before, after, func(x, y uint32) bool { return x == y || y > own.LastID() }) {
+				t.Errorf("%s refers to %v once it is relocated, and not to %v", own.describe(id), after, before)
+			}
+		}
 	})
 }
 

@@ -60,7 +60,10 @@ func keywordOf(t btf.Type) string {
 func (s *Spec) Lookup(name string) (btf.Type, error) {
 	t, err := lookup(name, s)
 	if s.base != nil && errors.Is(err, ErrNotFound) {
-		if t, baseErr := lookup(name, s.base); !errors.Is(baseErr, ErrNotFound) {
+		t, baseErr := lookup(name, s.base)
+		if baseErr == nil && s.base.distilled && slices.Contains(keywords, keywordOf(t)) {
+			return nil, &notFound{s.name, "definition of " + btfbuilder.Name(t), func() string { return "; give the kernel's BTF as its base" }}
+		} else if !errors.Is(baseErr, ErrNotFound) {
 			return t, baseErr
 		}
 	}

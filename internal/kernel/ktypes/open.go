@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/bpfsh/bpfsh/internal/btf/flat"
+	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
@@ -86,21 +87,31 @@ func readELF(path string, base *Spec) (_ *Spec, err error) {
 		return nil, errNoBTF
 	}
 	// A module built out of tree numbers its types from a base of its own.
+	extended := base
 	if own := object.Section(".BTF.base"); own != nil {
-		if base, err = parse(own, nil); err != nil {
+		if extended, err = parse(own, nil); err != nil {
 			return nil, err
 		}
+		extended.distilled = true
 	}
-	spec, err := parse(section, base)
+	spec, err := parse(section, extended)
+	if err == nil && base != nil && base != extended {
+		spec, err = spec.relocated(base)
+	}
 	if err != nil {
 		return nil, err
 	}
 	spec.pointerSize = object.PointerSize()
-	// A compiler leaves the layout of data sections to the symbol table. The library, which
-	// fills that in, cannot read names that share suffixes.
-	table, _ := spec.table()
-	if wire := (*flat.Table)(table); object.Machine == elf.EM_BPF && base == nil && wire.WithoutSuffixes() == wire {
-		if spec.graph, err = btf.LoadSpecFromReader(object); err != nil {
+	// A compiler leaves the layout of data sections to the symbol table, and the library fills that in.
+	if object.Machine == elf.EM_BPF && extended == nil {
+		image, err := readAll(io.NewSectionReader(object, 0, math.MaxInt64))
+		if err == nil {
+			image, err = WholeStrings(image)
+		}
+		if err == nil {
+			spec.graph, err = btf.LoadSpecFromReader(bytes.NewReader(image))
+		}
+		if err != nil {
 			return nil, err
 		}
 		if _, err := spec.Types(); err != nil { // the two may not agree
@@ -108,4 +119,17 @@ func readELF(path string, base *Spec) (_ *Spec, err error) {
 		}
 	}
 	return spec, nil
+}
+
+// relocated moves a module's types from their distilled base to a kernel's.
+func (s *Spec) relocated(base *Spec) (*Spec, error) {
+	own, _ := s.Wire()
+	whole, err := base.Wire()
+	if err == nil {
+		own, err = own.Relocate(whole)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return FromTable(s.name, (*btfbuilder.Table)(own), base)
 }

@@ -31,6 +31,8 @@ type Spec struct {
 	enums map[string][]btf.TypeID // by the names of their constants
 
 	bigEndian bool
+	// distilled says that it is a module's .BTF.base, whose structs, unions and enums are only names and sizes.
+	distilled bool
 	// pointerSize is 0 unless the types came from an ELF file.
 	pointerSize int
 }

@@ -83,6 +83,10 @@ func Parse(path string, data []byte) (o *Object, err error) {
 }
 
 func (o *Object) parse(data []byte) error {
+	data, err := ktypes.WholeStrings(data)
+	if err != nil {
+		return err
+	}
 	image, err := newImage(data)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package object
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,9 +12,11 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf/btf"
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 )
 
 func TestDamagedObjectsAreRefusedByName(t *testing.T) {
@@ -50,6 +53,69 @@ func TestDamagedObjectsAreRefusedByName(t *testing.T) {
 				t.Fatalf("round %d: the listing holds an escape code", round)
 			}
 		}
+	}
+}
+
+// sharingSuffixes joins each line of source in an object's BTF to the string after it, which becomes its suffix.
+func sharingSuffixes(t *testing.T, data []byte) []byte {
+	t.Helper()
+	file, err := elf.NewFile(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const stringsAt, headerSize = 16, 24
+	table := data[file.Section(".BTF").Offset:][:file.Section(".BTF").Size]
+	names := table[headerSize+order.Uint32(table[stringsAt:]):]
+	joined := 0
+	for i := 1; i < len(names)-1; i++ {
+		if names[i] == 0 && strings.ContainsRune(";{)", rune(names[i-1])) {
+			names[i], joined = ' ', joined+1
+		}
+	}
+	if joined < 10 {
+		t.Fatalf("only %d strings are joined", joined)
+	}
+	return data
+}
+
+func TestStringsMayShareSuffixes(t *testing.T) {
+	const original = "../../../tests/testdata/elf/features.bpf.o"
+	data, err := os.ReadFile(original)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shared := filepath.Join(t.TempDir(), "shared.o")
+	if err := os.WriteFile(shared, sharingSuffixes(t, data), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	describe := func(path string) (facts []string) {
+		o, err := Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range o.ProgramNames() {
+			main, err := o.Code(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, ins := range assemble.Flatten(main) {
+				facts = append(facts, fmt.Sprint(ins, ins.At.File, ins.At.Line, ins.Relocation))
+			}
+		}
+		spec, err := o.Spec()
+		if err != nil {
+			t.Fatal(err)
+		}
+		types, _ := spec.Types()
+		for _, typ := range types {
+			if facts = append(facts, typ.TypeName()); typegraph.Kind(typ) == "datasec" {
+				facts = append(facts, fmt.Sprint(typ.(*btf.Datasec).Vars))
+			}
+		}
+		return facts
+	}
+	if diff := cmp.Diff(describe(original), describe(shared)); diff != "" {
+		t.Error(diff)
 	}
 }
 
