@@ -38,7 +38,10 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 	link := &Link{Link: attacher.NewLink(plan, filter), filter: filter, at: call.Caller()}
 	sampled := !slices.ContainsFunc(plan.Hooks, func(h hook.Hook) bool { return h.Kind != hook.Profile })
 	stacks.AdoptForSymbols(call.State, process, group)
-	link.adopt = sync.OnceFunc(func() { stacks.Adopt(call.Context(), call.State, process, group, sampled) })
+	var once sync.Once
+	link.adopt = func(call *api.Call) {
+		once.Do(func() { stacks.Adopt(call.Context(), call.State, process, group, sampled) })
+	}
 	if err := link.attachAll(call, code); err != nil {
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))
 	}
@@ -46,7 +49,6 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 	if slices.ContainsFunc(hooks, func(h hook.Hook) bool { return h.Kind.IsUser() }) {
 		trimCachesLater(call.State)
 	}
-	link.adopt = nil
 	if link.Link.MissesLaterCPUs {
 		link.watches = append(link.watches, WatchHotplug(call, nil, "this link takes no samples"))
 	}
@@ -149,7 +151,7 @@ func (l *Link) attachPart(call *api.Call, part CodePart) error {
 		return err
 	}
 	if program.takesUserStacks() {
-		l.adopt()
+		l.adopt(call)
 	}
 	before := len(l.Link.Attached)
 	err = l.Link.Add(call.Context(), part.Hooks, part.Main, program.BPF.Program, target)

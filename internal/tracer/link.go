@@ -24,8 +24,8 @@ type Link struct {
 	follower *fileFollower
 	// missedSeen is the count that the script last read.
 	missedSeen uint64
-	// adopt prepares for the user stacks of the processes in scope, while it is being attached.
-	adopt func()
+	// adopt prepares for the user stacks of the processes in scope, when a program first needs them.
+	adopt func(*api.Call)
 }
 
 var (

@@ -60,6 +60,14 @@ def test_file_loaded_later():
     child = spawn([LOADS, "linked", "load", plugin(2)])
     assert.eq(of_child(STEP, child), ({1: 10, 2: 10}, [plugin(1), plugin(2)]))
 
+def test_stacks_in_a_file_loaded_later():
+    child, calls = spawn([LOADS, "load", LATE]), maps.counter()
+    attach(LATE_STEP, lambda ctx: calls[current.ustack].add(), pid = child.pid)
+    child.wait()
+    assert.eq(calls.total(), 10)
+    for stack in calls.keys():
+        assert.eq((stack.symbols[0], "main" in stack.symbols), ("plugin_step", True))
+
 def test_file_loaded_later_waits_for_every_link():
     child, calls = spawn([LOADS, "load", LATE]), maps.counter()
     for kind in ("uprobe", "uretprobe", "uprobe"):
