@@ -51,6 +51,12 @@ def test_a_call_that_began_before_the_attach_is_counted():
     child.kill()
     assert.eq((seen.total(), link.missed, choosy.missed or 0), (0, 1, 0))
 
+def test_a_name_replaces_the_functions():
+    link = attach("uretprobe:libc:getppid", lambda ctx: ctx.elapsed, pid = os.pid, name = "renamed")
+    assert.eq([(p.name, p.funcs[0]) for p in link.programs], [("renamed", "renamed")])
+    assert.contains([p.name for p in kernel.programs()], "renamed_entry")
+    assert.fails(lambda: attach("rawtracepoint:task_rename", [asm.exit()], name = "x"), "name is for a function")
+
 def test_the_entry_is_probed_only_when_it_is_needed():
     def programs_added(probe):
         before = [p.id for p in kernel.programs()]

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -27,6 +28,21 @@ func TestEveryToolIsCheckedAndDocumented(t *testing.T) {
 		if !strings.Contains(string(tests), "\nfunc TestGuestTool") || !strings.Contains(manual, "| `"+name) {
 			t.Errorf("%s needs a TestGuestTool... in tests/tool_%[1]s_test.go, and a row in docs/tools.md", name)
 		}
+	}
+}
+
+func TestToolProgramsHaveTheirProbesNames(t *testing.T) {
+	testenv.RequireRoot(t)
+	script := filepath.Join(t.TempDir(), "mine.star")
+	succeed(os.WriteFile(script, []byte(`
+load("@bpfsh/tool.star", "setup")
+tool = setup()
+def on_rename(ctx):
+    pass
+print([tool.attach("rawtracepoint:task_rename", probe).programs[0].name for probe in (on_rename, lambda ctx: None)])
+`), 0o600))
+	if output, err := exec.Command(bpfsh, script).CombinedOutput(); string(output) != `["on_rename", "mine"]`+"\n" {
+		t.Errorf("%v: %s", err, output)
 	}
 }
 

@@ -4,6 +4,8 @@ The kernel's tracepoints for single calls skip a 32-bit program's, so these use 
 calls share.
 """
 
+load("@bpfsh/tool.star", "probe_name")
+
 _X86 = hasattr(names.syscall, "arch_prctl")
 _X86_REGISTERS = ["di", "si", "dx", "r10", "r8", "r9"]
 _I386_REGISTERS = ["bx", "cx", "dx", "si", "di", "bp"]
@@ -127,7 +129,7 @@ def _on_calls(tool, hook, calls, probe, result):
 
     # This runs for every system call, so most must end at the first test.
     numbers = [id & _LOW_HALF for id in wanted | socketcall]
-    tool.attach(hook, dispatch, when = lambda ctx: _number(ctx.regs) in numbers)
+    tool.attach(hook, dispatch, lambda ctx: _number(ctx.regs) in numbers, probe_name(probe))
 
 def _number(regs):
     return (regs.orig_ax if _X86 else regs.syscallno) & _LOW_HALF

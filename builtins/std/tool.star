@@ -22,6 +22,11 @@ def has_kprobe(function):
     """Whether a kernel function can take a kprobe. `kernel.has` is slower, as it lists them all."""
     return kernel.has("kprobe") and "func " + function in btf.kernel
 
+def probe_name(probe):
+    """The name that a function was defined with. A lambda goes by its tool's."""
+    name = str(probe).removeprefix("<function ").removesuffix(">")
+    return argv[0].rpartition("/")[2].removesuffix(".star") if name == "lambda" else name
+
 def labels_of(key, keys):
     """A map's key as a dict. `keys` names its parts, or is a function that makes the dict."""
     if type(keys) == "function":
@@ -136,18 +141,20 @@ def _scope(pid, group, child):
             return False
         return in_command(task)
 
-    def attach_chosen(hook, probe, when = lambda ctx: True):
+    def attach_chosen(hook, probe, when = lambda ctx: True, name = None):
         """Attaches a probe that runs only while the current task is a chosen one.
 
-        `when` is a cheap test that comes first.
+        `when` is a cheap test that comes first. `name` replaces the probe's own in the kernel.
         """
 
         def guarded(ctx):
             if running.value and when(ctx) and in_command(current.task):
                 probe(ctx)
 
-        guarded_links.append(attach(hook, guarded, pid = pid, cgroup = group, files_of = files_of))
-        return guarded_links[-1]
+        name = name or probe_name(probe)
+        link = attach(hook, guarded, pid = pid, cgroup = group, files_of = files_of, name = name)
+        guarded_links.append(link)
+        return link
 
     def per_task(value = None, max_entries = _MOST_TASKS):
         """A map by `task_key(task)`, whose entries go when their tasks do."""
@@ -170,8 +177,10 @@ def _scope(pid, group, child):
 
         present = [name for name in calls if kernel.has("tracepoint:syscalls:sys_enter_" + name)]
         calls = present or calls  # With none at all, attach says why.
-        attach_chosen(["tracepoint:syscalls:sys_enter_" + name for name in calls], enter)
-        attach(["tracepoint:syscalls:sys_exit_" + name for name in calls], leave)
+        entries = ["tracepoint:syscalls:sys_enter_" + name for name in calls]
+        exits = ["tracepoint:syscalls:sys_exit_" + name for name in calls]
+        attach_chosen(entries, enter, name = probe_name(on_enter))
+        attach(exits, leave, name = probe_name(on_exit))
         return pending
 
     def start():

@@ -9,6 +9,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
+	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"
@@ -62,6 +63,9 @@ func compileProbe(call *api.Call, code Code, hooks []hook.Hook) ([]CodePart, err
 				return nil, err
 			}
 		}
+		if code.Name != "" {
+			part.rename(code.Name)
+		}
 		parts = append(parts, part)
 	}
 	if len(parts) == 0 && len(lacking) > 0 {
@@ -71,6 +75,14 @@ func compileProbe(call *api.Call, code Code, hooks []hook.Hook) ([]CodePart, err
 		skipUnserved(lacking, parts, skip)
 	}
 	return parts, nil
+}
+
+func (part CodePart) rename(name string) {
+	set := func(fn *assemble.Func, name string) { fn.Name, fn.Signature.Name = name, assemble.Identifier(name) }
+	set(part.Main, name)
+	if part.isPaired() {
+		set(part.runtime.entry, name+"_entry")
+	}
 }
 
 // cause is a refusal without its place in the script.

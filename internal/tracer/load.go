@@ -32,6 +32,8 @@ type Code struct {
 	Function *starlark.Function
 	Assembly *assemble.Func
 	Loaded   *Program
+	// Name, unless empty, replaces the function's as the name of its programs.
+	Name string
 
 	skip func(hook.Hook, error) error
 	// binary, if set, stands for the file's path in current.hook. The path of a file

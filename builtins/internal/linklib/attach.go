@@ -19,13 +19,14 @@ const exampleLink = `link = attach("tracepoint:syscalls:sys_enter_getuid", [asm.
 
 func declareAttach(globals *api.Module) {
 	globals.Func(api.Doc{
-		Signature: "attach(hook, code=None, pid=None, cgroup=None, files_of=None, whole_machine=False)",
+		Signature: "attach(hook, code=None, pid=None, cgroup=None, files_of=None, whole_machine=False, name=None)",
 		Text: "Runs `code` on a hook, a pattern or a list of them, and returns a link once the probe is live. `code` is a function, " +
 			"a list of instructions, an `asm.func` or a loaded program; a program alone goes to the hook that it was loaded for. " +
 			"`pid` restricts it to all the threads of one process, and `cgroup` to a cgroup and its descendants. " +
 			"Either decides which files a user hook's binary stands for. `files_of`, the pid of a spawned child, decides that alone, " +
 			"for the child and its descendants, and restricts nothing. " +
-			"An `fmod_ret` or `lsm` hook changes what the kernel does, so it needs `pid`, `cgroup` or `whole_machine = True`.",
+			"An `fmod_ret` or `lsm` hook changes what the kernel does, so it needs `pid`, `cgroup` or `whole_machine = True`. " +
+			"A function's programs have its name in the kernel, or else `name`.",
 		Example: exampleLink + "print(link.hooks)",
 	}, attachCode)
 }
@@ -35,7 +36,8 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	var process, command unpack.Process
 	var group cgrouplib.Arg
 	var wholeMachine bool
-	if err := call.Unpack(&where, &code, &process, &group, &command, &wholeMachine); err != nil {
+	var name string
+	if err := call.Unpack(&where, &code, &process, &group, &command, &wholeMachine, &name); err != nil {
 		return nil, err
 	}
 	tracer.NoteCgroup(call.State, group.Cgroup)
@@ -53,6 +55,9 @@ func attachCode(call *api.Call) (starlark.Value, error) {
 	runs, err := programlib.CodeOf(call, code)
 	if err != nil {
 		return nil, err
+	}
+	if runs.Name = name; name != "" && runs.Function == nil {
+		return nil, errors.New("name is for a function; asm.func and program take the names of other code")
 	}
 	if command.Process != nil {
 		if _, spawned := command.ParentsBelowSelf(); !spawned {
