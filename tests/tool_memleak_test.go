@@ -2,14 +2,19 @@ package tests
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 
 	"github.com/bpfsh/bpfsh/internal/testenv"
@@ -95,17 +100,116 @@ func TestToolMemleakReusesTheRoomOfEndedProcesses(t *testing.T) {
 	})
 }
 
-// Each file that the command leaves has an inode and a page.
+// copyOfLibrary returns the path of a copy of one of the machine's libraries.
+func copyOfLibrary(t *testing.T, name string) string {
+	found, _ := filepath.Glob("/usr/lib/*-linux-gnu/" + name)
+	if len(found) == 0 {
+		testenv.Missing(t, name)
+	}
+	path := filepath.Join(t.TempDir(), name)
+	succeed(os.WriteFile(path, must(os.ReadFile(found[len(found)-1])), 0o755))
+	return path
+}
+
+func TestToolMemleakWithAnotherCopyOfLibc(t *testing.T) {
+	onThisKernel(t, func(t *testing.T) {
+		folder := filepath.Dir(copyOfLibrary(t, "libc.so.6"))
+		expectOutstanding(t, traceCommand(t, "memleak --top 0", "env", "LD_LIBRARY_PATH="+folder, buildLeaks(t), "family"), "family", 10055, 10)
+	})
+}
+
+func TestToolMemleakNamesWhatItCannotFollow(t *testing.T) {
+	onThisKernel(t, func(t *testing.T) {
+		static := buildToolProgram(t, "g++", "leaks.cc", "-fno-builtin", "-static")
+		stripped, library := static+"-stripped", copyOfLibrary(t, "libjemalloc.so.2")
+		succeed(exec.Command("strip", "-o", stripped, static).Run())
+
+		if stdout, stderr := runTool(t, "memleak --json", []string{stripped, "family"}, 1); stdout != "" || !strings.Contains(stderr, stripped+" has no malloc") {
+			t.Error(stdout, stderr)
+		}
+		command := []string{"sh", "-c", "$0 family; LD_PRELOAD=$1 /bin/true; true", static, library}
+		_, stderr := runTool(t, "memleak", command, 0)
+		if strings.Count(stderr, "\n") != 2 || !strings.Contains(stderr, "add --allocator "+static) || !strings.Contains(stderr, "add --allocator "+library) {
+			t.Error(stderr)
+		}
+		expectOutstanding(t, traceCommand(t, "memleak --top 0 --allocator "+static+","+library, command...), "family", 10055, 10)
+	})
+}
+
+// The process is running already, with an allocator whose file has been deleted, as by an upgrade.
+func TestGuestToolMemleakOfRunningCgroup(t *testing.T) {
+	testenv.RequireGuest(t)
+	makeCgroup(t, "/leaky")
+	library := copyOfLibrary(t, "libjemalloc.so.2")
+	cmd := exec.CommandContext(t.Context(), "env", "LD_PRELOAD="+library, "perl", "-e", `$| = 1; print "ready\n"; <STDIN>; sysread STDIN, $kept, 7654321; kill 9, $$`)
+	input, output := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+	succeed(cmd.Start())
+	must(bufio.NewReader(output).ReadString('\n'))
+	succeed(os.Remove(library))
+	succeed(os.WriteFile("/sys/fs/cgroup/leaky/cgroup.procs", fmt.Append(nil, cmd.Process.Pid), 0))
+	text := watchText(t, "memleak --top 1 --max-blocks 1000 --cgroup /leaky", func() {
+		succeed(input.Close())
+		_ = cmd.Wait()
+	})
+	if !regexp.MustCompile(`\n76543\d\d bytes in 1 blocks  perl\n`).MatchString(text) { // perl rounds it up
+		t.Error(text)
+	}
+}
+
+func TestToolMemleakRefusesSlabWithoutKprobes(t *testing.T) {
+	onThisKernel(t, func(t *testing.T) {
+		cmd := exec.CommandContext(t.Context(), bpfsh, "-e", `exit(0 if kernel.has("kprobe") else 3)`)
+		_ = cmd.Run()
+		runTool(t, "memleak --max-blocks 10000 --allocator slab", []string{"true"}, cmd.ProcessState.ExitCode())
+	})
+}
+
 func TestGuestToolMemleak(t *testing.T) {
 	testenv.RequireGuest(t)
-	folder := t.TempDir()
-	succeed(unix.Mount("none", folder, "tmpfs", 0, ""))
-	defer func() { succeed(unix.Unmount(folder, 0)) }()
-	const script = `cd $0; for i in 1 2 3 4 5 6 7 8 9; do echo x >$i; done; rm 8 9`
-	stdout, _ := runTool(t, "memleak --json --top 0 --max-blocks 50000 --allocator kernel", []string{"sh", "-c", script, folder}, 0)
+	t.Chdir(t.TempDir())
+	defer func() { succeed(errors.Join(unix.Unmount("files", 0), unix.Unmount("terminals", unix.MNT_DETACH))) }()
+	stdout, _ := runTool(t, "memleak --json --top 0 --max-blocks 50000 --allocator kernel", workload("kernel memory"), 0)
 	rows := parseJSONLines(t, stdout)
-	if inodes := rows.where("allocator", "slab").through("shmem_alloc_inode"); inodes.sum("blocks") != 7 {
+	slab := rows.where("allocator", "slab")
+	if inodes := slab.through("shmem_alloc_inode").through("path_openat"); inodes.sum("blocks") != 7 {
 		t.Errorf("want 7 inodes:\n%s", inodes)
 	}
+	isItsFile := func(row toolRow) bool { return strings.Contains(fmt.Sprint(row["frames"]), "anon_inode") }
+	if timers := slices.DeleteFunc(slab.through("timerfd_create"), isItsFile); timers.sum("blocks") != 3 {
+		t.Errorf("want 3 timers:\n%s", timers)
+	}
 	expectOutstanding(t, rows.where("allocator", "pages"), "shmem_write_begin", 7*float64(os.Getpagesize()), 7)
+
+	// Each end of a terminal has an area, and each of a mount's three locks against freezing has an int for each CPU.
+	var area *btf.Struct
+	succeed(must(btf.LoadKernelSpec()).TypeByName("n_tty_data", &area))
+	expectOutstanding(t, rows.where("allocator", "vmalloc"), "n_tty_open", 2*2*float64(area.Size), 2*2)
+	expectOutstanding(t, rows.where("allocator", "percpu"), "__percpu_init_rwsem", 2*3*4*float64(must(ebpf.PossibleCPU())), 2*3)
+}
+
+// kernelMemoryWorkload leaves 2 mounts, 7 files of a page each, 2 terminals and 3 timers, and frees some of each.
+// The kernel frees a timer by kfree_rcu.
+func kernelMemoryWorkload() {
+	mount := func(folder, kind string) {
+		succeed(os.Mkdir(folder, 0o700))
+		succeed(unix.Mount("none", folder, kind, 0, ""))
+	}
+	mount("gone", "ramfs")
+	succeed(unix.Unmount("gone", 0))
+	mount("files", "tmpfs")
+	mount("terminals", "devpts")
+	for i := range 9 {
+		succeed(os.WriteFile(fmt.Sprint("files/", i), []byte("x"), 0o600))
+	}
+	succeed(errors.Join(os.Remove("files/7"), os.Remove("files/8")))
+
+	for range 2 {
+		must(unix.Open("terminals/ptmx", unix.O_RDWR|unix.O_NOCTTY, 0))
+	}
+	for range 3 {
+		must(unix.TimerfdCreate(unix.CLOCK_MONOTONIC, 0))
+	}
+	succeed(unix.Close(must(unix.Open("terminals/ptmx", unix.O_RDWR|unix.O_NOCTTY, 0))))
+	succeed(unix.Close(must(unix.TimerfdCreate(unix.CLOCK_MONOTONIC, 0))))
+	succeed(exec.Command("sleep", "1000").Start()) // which holds the descriptors until the tool has reported
 }

@@ -80,6 +80,8 @@ var toolWorkloads = map[string]func(){
 	"bpf":         bpfWorkload,
 	"major":       majorFaultsWorkload,
 	"own network": ownNetwork,
+
+	"kernel memory": kernelMemoryWorkload,
 }
 
 // During init, the goroutine stays on the process's first thread.

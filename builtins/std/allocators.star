@@ -1,8 +1,8 @@
-"""Follows the allocators of programs and of the kernel, into a `block_table`."""
+"""Follows the allocators of programs, into a `block_table`."""
 
+load("@bpfsh/allocator_files.star", "allocator_files", "malloc_prefixes")
 load("@bpfsh/live_blocks.star", "BLOCK")
 load("@bpfsh/task.star", "task_key")
-load("@bpfsh/tool.star", "has_kprobe", "usage")
 
 def _mangled(names, tails):
     return [name + tail for name in names for tail in tails]
@@ -25,8 +25,6 @@ _FAMILY = dict(
     in_place = ["xallocx"],
     old = ["free", "free_sized", "free_aligned_sized", "dallocx", "sdallocx"] + _DELETE,
 )
-_PREFIXES = ["", "je_", "_rjem_"]  # jemalloc's, inside a program
-_LIBRARIES = ["libjemalloc*", "libtcmalloc*", "libmimalloc*", "ld-musl*"]
 
 _HUGE = (1 << 64) - 1
 _USER32_CS = 0x23
@@ -40,8 +38,6 @@ _REQUEST = btf.struct("request", {
     "in_place": btf.bool,
 })
 
-KERNEL_ALLOCATORS = ["slab", "pages", "vmalloc", "percpu"]
-
 def heap_of(task):
     """A process's heap, which an exec replaces. Until then, a child of vfork uses its parent's."""
     owner = task.real_parent if task.vfork_done else task
@@ -52,51 +48,29 @@ def heap_of(task):
     )
 
 def _functions_in(binary):
-    """Each of the family that a file defines, as (binary, function, role), if it has a malloc."""
-
-    def matching(pattern):
-        hooks, _ = catch(lambda: kernel.hooks("uretprobe:%s:%s" % (binary, pattern)))
-        return [hook.rpartition(":")[2] for hook in hooks or []]
-
-    defined = matching("*alloc*")
+    """Each of the family that a file defines, as (binary, function, role)."""
+    defined = [
+        hook.rpartition(":")[2]
+        for pattern in ["*alloc*", "*free*", "*memalign*", "_Zn*", "_Zd*"]
+        for hook in kernel.hooks("uretprobe:%s:%s" % (binary, pattern))
+    ]
     if binary == "libc":  # its reallocarray jumps to realloc, which may be another file's
         defined = [name for name in defined if name != "reallocarray"]
-    prefixes = [prefix for prefix in _PREFIXES if prefix + "malloc" in defined]
-    for pattern in ["*free*", "*memalign*", "_Zn*", "_Zd*"] if prefixes else []:
-        defined += matching(pattern)
     return [
         (binary, prefix + function, role)
-        for prefix in prefixes
+        for prefix in malloc_prefixes(binary)
         for role, functions in _FAMILY.items()
         for function in functions
         if prefix + function in defined
     ]
-
-def _installed_allocators():
-    found = [catch(lambda: kernel.hooks("uprobe:%s:malloc" % name))[0] for name in _LIBRARIES]
-    return [hook[len("uprobe:"):-len(":malloc")] for hooks in found for hook in hooks or []]
-
-def _binaries(options, named):
-    """The C library, and whatever else the traced processes may take their allocator from."""
-    for binary in named:
-        if not _functions_in(binary):
-            usage("--allocator: %s is not a program or a library with a malloc, " % binary +
-                  "nor one of " + ", ".join(["kernel"] + KERNEL_ALLOCATORS))
-    if options.pid:
-        mappings = [line.split(None, 5) for line in os.read_lines("/proc/%d/maps" % options.pid)]
-        paths = [each[5] for each in mappings if len(each) == 6 and "x" in each[1]]
-        others = ["/proc/%d/root%s" % (options.pid, path) for path in paths]
-    else:
-        preloaded = os.getenv("LD_PRELOAD", "").replace(":", " ").split()
-        others = options.command[:1] + preloaded + _installed_allocators()
-    others = [binary for binary in others if not binary.endswith("/libc.so.6")]
-    return {binary: None for binary in ["libc"] + named + others}.keys()
 
 def follow_programs(tool, table, named):
     """Follows malloc and its family, and C++'s new and delete, in the chosen processes.
 
     A block leaves the table as its free begins, and enters as its allocation returns. So another
     thread that gets the same address always comes later.
+
+    Returns a function that gives a sentence for each allocator in use that was not followed.
     """
     call = btf.struct("call", {"process": btf.u64, "goroutine": btf.u64, "place": btf.u64})
     requests = maps.hash(key = call, value = _REQUEST, max_entries = 8192)
@@ -149,13 +123,15 @@ def follow_programs(tool, table, named):
         in_place = lambda ctx: ask(ctx.arg1, old = ctx.arg0, in_place = True),
         old = lambda ctx: table.take(heap_of(current.task), ctx.arg0),
     )
-    found = [each for binary in _binaries(tool.options, named) for each in _functions_in(binary)]
+    files = allocator_files(tool, named)
+    found = [each for binary in files.binaries for each in _functions_in(binary)]
     for role, probe in at_entry.items():
         hooks = ["uprobe:%s:%s" % (binary, name) for binary, name, its in found if its == role]
         if hooks:
-            tool.attach(hooks, probe)
+            tool.attach(hooks, probe, name = "on_" + role)
     returns = ["uretprobe:%s:%s" % (binary, name) for binary, name, role in found if role != "old"]
-    tool.attach(returns, on_return)
+    link = tool.attach(returns, on_return)
+    return lambda: files.left_out(link.files)
 
 def _times(count, size):
     """A product that overflows is refused by the allocator, and is not 0."""
@@ -165,91 +141,3 @@ def _pointer_at(ctx, address):
     if hasattr(ctx.regs, "cs") and ctx.regs.cs == _USER32_CS:
         return cast(cast(address, btf.pointer(btf.u32))[0], btf.u64)
     return cast(address, btf.pointer(btf.u64))[0]
-
-def follow_kernel(tool, table, allocator):
-    """Follows what the chosen tasks get from one of `KERNEL_ALLOCATORS`, and what anyone frees."""
-    heap = struct(id = KERNEL_ALLOCATORS.index(allocator) + 1, born = 0, generation = 0)
-
-    def site():
-        return table.site(heap, current.kstack, allocator)
-
-    def allocated(address, size, site):
-        table.take(heap, address)
-        table.put(heap, address, struct(site = site, size = cast(size, btf.u64)))
-
-    def freed(address):
-        table.take(heap, cast(address, btf.u64))
-
-    follow = dict(slab = _slab, pages = _pages, vmalloc = _vmalloc, percpu = _percpu)[allocator]
-    follow(tool, site, allocated, freed)
-
-def _slab(tool, site, allocated, freed):
-    def on_allocation(ctx):
-        address = cast(ctx.ptr, btf.u64)
-        if address > 16:  # which is what a size of 0 gives
-            allocated(address, ctx.bytes_alloc, site())
-
-    def on_bulk_allocation(ctx):
-        here = site()
-        for i in range(ctx.size if ctx.ret else 0):
-            allocated(cast(ctx.p[i], btf.u64), ctx.s.size, here)
-
-    def on_bulk_free(ctx):
-        for i in range(ctx.arg1):
-            freed(cast(ctx.arg2, btf.pointer(btf.u64))[i])
-
-    events = ["kmalloc", "kmalloc_node", "kmem_cache_alloc", "kmem_cache_alloc_node"]
-    tool.attach(_present(["tracepoint:kmem:" + name for name in events]), on_allocation)
-    attach(["rawtracepoint:kfree", "rawtracepoint:kmem_cache_free"], lambda ctx: freed(ctx.arg1))
-
-    # These have no tracepoints, and without them much that is freed would look like a leak.
-    if not kernel.has("kprobe"):
-        warn("without kprobes, objects that are freed in bulk or by kfree_rcu stay in the " +
-             "results until their addresses are used again")
-        return
-    attach("kprobe:0x%x" % kernel.address("kmem_cache_free_bulk"), on_bulk_free)
-    tool.attach(_return_of("kmem_cache_alloc_bulk"), on_bulk_allocation)
-    if "struct slab_sheaf" in btf.kernel:  # then kfree_rcu may not end in a bulk free
-        attach("kprobe:kvfree_call_rcu", lambda ctx: freed(ctx.arg1))
-
-def _pages(tool, site, allocated, freed):
-    """Each page is a block, since a run of them may be freed in parts."""
-    mappings = os.read_file("/proc/self/smaps")
-    page_size = 1024 * int(re.search(r"KernelPageSize: +(\d+)", mappings).group(1))
-
-    def on_allocation(ctx):
-        if cast(ctx.pfn, btf.s64) != -1:
-            here = site()
-            for pfn in range(ctx.pfn, ctx.pfn + (1 << ctx.order)):
-                allocated(pfn + 1, page_size, here)
-
-    def on_free(ctx):
-        for pfn in range(ctx.pfn, ctx.pfn + (1 << ctx.order)):
-            freed(pfn + 1)
-
-    tool.attach("tracepoint:kmem:mm_page_alloc", on_allocation)
-    attach("tracepoint:kmem:mm_page_free", on_free)
-
-def _vmalloc(tool, site, allocated, freed):
-    def on_allocation(ctx):
-        if ctx.ret:
-            allocated(cast(ctx.ret, btf.u64), ctx.arg0, site())
-
-    tool.attach(_return_of("__vmalloc_node_range"), on_allocation)
-    attach("kprobe:remove_vm_area", lambda ctx: freed(ctx.arg0))
-
-def _percpu(tool, site, allocated, freed):
-    cpus = len(kernel.possible_cpus)
-
-    def on_allocation(ctx):
-        allocated(cast(ctx.ptr, btf.u64), ctx.size * cpus, site())
-
-    tool.attach("tracepoint:percpu:percpu_alloc_percpu", on_allocation)
-    attach("tracepoint:percpu:percpu_free_percpu", lambda ctx: freed(ctx.ptr))
-
-def _present(hooks):
-    return [hook for hook in hooks if kernel.has(hook)] or hooks  # attach says why
-
-def _return_of(function):
-    """Newer kernels have renamed their allocators."""
-    return "kretprobe:" + function + ("_noprof" if has_kprobe(function + "_noprof") else "")

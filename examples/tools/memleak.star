@@ -7,7 +7,8 @@
 Only what is allocated after the start counts. A process that ends keeps what it held then.
 """
 
-load("@bpfsh/allocators.star", "KERNEL_ALLOCATORS", "follow_kernel", "follow_programs", "heap_of")
+load("@bpfsh/allocators.star", "follow_programs", "heap_of")
+load("@bpfsh/kernel_allocators.star", "KERNEL_ALLOCATORS", "follow_kernel")
 load("@bpfsh/live_blocks.star", "HEAP", "block_table")
 load("@bpfsh/profiles.star", "STACK_FLAGS", "stack_saver")
 load("@bpfsh/tool.star", "setup", "usage")
@@ -88,6 +89,10 @@ def report(tick):
         sleep(0.5)  # the kernel frees many things only after a grace period
     settle_ended()
     totals = add_up(dict(left_at_exit), table.sites())
+    gaps = unfollowed() if tick.last and not in_kernel else []
+    if gaps and not totals:
+        eprintf("%s: no allocation was seen: %-1s\n", argv[0], "; ".join(gaps))
+        exit(1)
     rows = rows_of(totals)
     if options.json:
         tool.rows(tick, rows)
@@ -100,11 +105,13 @@ def report(tick):
         if lost.count:
             warn("the results leave out %d allocations of %d bytes " % (lost.count, lost.sum) +
                  "that found no room; raise --max-blocks or --max-stacks")
+    for gap in gaps:
+        warn("the results leave out an allocator: " + gap)
 
 for name in in_kernel:
     follow_kernel(tool, table, name)
 if not in_kernel:
-    follow_programs(tool, table, chosen)
+    unfollowed = follow_programs(tool, table, chosen)
     endings.on(lambda _: settle_ended())
     tool.attach("rawtracepoint:sched_process_exit", on_exit)
     tool.attach("rawtracepoint:sched_process_exec", on_exec)

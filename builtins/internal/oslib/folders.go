@@ -35,6 +35,21 @@ func declareFolders(module *api.Module) {
 			"A directory that cannot be read has no matches.",
 		Example: `print(os.glob("/sys/devices/system/cpu/cpu[0-9]*"))`,
 	}, glob)
+	module.Func(api.Doc{
+		Signature: "realpath(path)",
+		Text:      "The absolute path of a file that exists, with its symbolic links resolved.",
+		Example:   `print(os.realpath("/proc/self/exe"))`,
+	}, func(call *api.Call) (starlark.Value, error) {
+		var path string
+		if err := call.Unpack(&path); err != nil {
+			return nil, err
+		}
+		if !filepath.IsAbs(path) {
+			path = "/proc/self/cwd/" + path // filepath.Abs would take ".." before the links
+		}
+		resolved, err := filepath.EvalSymlinks(path)
+		return starlark.String(resolved), err
+	})
 }
 
 func glob(call *api.Call) (starlark.Value, error) {
