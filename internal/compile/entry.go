@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/syntax"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/compile/ir"
 	"github.com/bpfsh/bpfsh/internal/script/codec"
 )
@@ -144,6 +145,7 @@ func (e *entry) update(t *typer, op syntax.Token, v value) {
 	if !ok || typ.boolean || size < 4 || part.bits > 0 {
 		t.refuse("%s= needs an int of 4 or 8 bytes, and %s is %s", op, e.encoder(t).what, withArticle(typeName(part.typ)))
 	}
+	t.needNativeOrder(part.typ, op.String()+"=")
 	if size == 8 && (alu == asm.Or || alu == asm.Xor) {
 		e.encoder(t).fit(amount, typ, part)
 	}
@@ -157,6 +159,13 @@ func (e *entry) update(t *typer, op syntax.Token, v value) {
 			e.encoder(t).fit(t.ints.arithmetic(op, before, amount), typ, dst)
 		}
 	})
+}
+
+// needNativeOrder refuses an atomic update of an int whose bytes the CPU would take in the wrong order.
+func (t *typer) needNativeOrder(typ btf.Type, update string) {
+	if foreign.TargetOf(typ).BigEndian {
+		t.refuse("%s cannot update a big-endian int atomically; keep it in one of this machine's types, or assign to it", update)
+	}
 }
 
 // atomicAddOp adds to a word in local memory, and counts a fault if that wraps.

@@ -243,6 +243,7 @@ func (m *mapValue) fetching(name string, alu asm.ALUOp) value {
 		if !m.isArray() || !ok || size < 4 {
 			t.refuse("%s needs an array of ints of 4 or 8 bytes", name)
 		}
+		t.needNativeOrder(m.Value(), name)
 		m.noteWrite(alu == asm.Add)
 		amount := t.ints.integer(got[1], "the amount")
 		var absent, done joinBlock

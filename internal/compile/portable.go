@@ -7,6 +7,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/bpfsh/bpfsh/btfbuilder"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 )
 
 // portable copies a type for a map's BTF, with forward declarations behind its
@@ -35,11 +36,11 @@ func (types *inference) portable(typ btf.Type) btf.Type {
 	case *btf.Pointer:
 		switch target := btf.UnderlyingType(typ.Target).(type) {
 		case *btf.Struct, *btf.Union:
-			return btfbuilder.Pointer(types.declare(target))
+			return foreign.Like(typ, btfbuilder.Pointer(types.declare(target)))
 		case *btf.FuncProto:
-			return btfbuilder.Pointer(&btf.Void{})
+			return foreign.Like(typ, btfbuilder.Pointer(&btf.Void{}))
 		}
-		return btfbuilder.Pointer(types.portable(typ.Target))
+		return foreign.Like(typ, btfbuilder.Pointer(types.portable(typ.Target)))
 	}
 	return btf.UnderlyingType(typ)
 }

@@ -82,7 +82,6 @@ func describeStored(typ btf.Type) string {
 
 // store writes to local memory. It leaves padding and omitted members alone.
 func (e encoder) store(dst *object, v value) {
-	e.check(foreign.CheckNative(dst.typ))
 	if typ, size, ok := scalarTypeOf(dst.typ); ok {
 		e.storeScalar(dst, typ, size, v)
 		return
@@ -160,11 +159,15 @@ func (e encoder) storeScalar(dst *object, typ scalarType, size int, v value) {
 	if !ok || typ.boolean && !x.boolean {
 		e.mismatch(dst, v)
 	}
-	if dst.bits > 0 {
+	if typ.bits = min(typ.bits, 8*size); dst.bits > 0 {
 		typ.bits = dst.bits
 	}
 	e.fit(x, typ, dst)
-	e.emit(&storeOp{To: dst.place, X: x, Size: size, BitOffset: dst.bitOffset, Bits: dst.bits})
+	bigEndian := foreign.TargetOf(dst.typ).BigEndian
+	if bigEndian && dst.bits == 0 {
+		x = e.compute(unsigned64, &byteswapOp{X: x, Size: size})
+	}
+	e.emit(&storeOp{To: dst.place, X: x, Size: size, BitOffset: dst.bitOffset, Bits: dst.bits, FromTop: bigEndian})
 }
 
 // storeOp writes a scalar to local memory. A bitfield is written a byte at a time.
@@ -172,6 +175,8 @@ type storeOp struct {
 	To                    place
 	X                     *scalar
 	Size, BitOffset, Bits int
+	// FromTop says that a bitfield starts with its highest bit, at the top of a byte.
+	FromTop bool
 }
 
 func (op *storeOp) generate(g *generator) {
@@ -182,8 +187,12 @@ func (op *storeOp) generate(g *generator) {
 	}
 	for done, shift := 0, op.BitOffset; done < op.Bits; shift, address = 0, address.Plus(1) {
 		width := min(8-shift, op.Bits-done)
-		kept := g.op(asm.And, g.Load(address, 1), ^((1<<width - 1) << shift))
-		g.Store(address, 1, g.ALU(asm.Or, kept, g.op(asm.LSh, g.extract(n, done, width, false), int64(shift))))
+		from, to := done, shift
+		if op.FromTop {
+			from, to = op.Bits-done-width, 8-shift-width
+		}
+		kept := g.op(asm.And, g.Load(address, 1), ^((1<<width - 1) << to))
+		g.Store(address, 1, g.ALU(asm.Or, kept, g.op(asm.LSh, g.extract(n, from, width, false), int64(to))))
 		done += width
 	}
 }
@@ -213,7 +222,6 @@ func (op *copyBlobOp) generate(g *generator) {
 }
 
 func (e encoder) storeObject(dst, src *object) {
-	e.check(foreign.CheckNative(src.typ))
 	from, to := btf.UnderlyingType(src.typ), btf.UnderlyingType(dst.typ)
 	if reflect.TypeOf(from) != reflect.TypeOf(to) || from.TypeName() != to.TypeName() {
 		e.mismatch(dst, src)
@@ -281,6 +289,9 @@ func sameLayout(a, b btf.Type) bool {
 		})
 	}
 	a, b = btf.UnderlyingType(a), btf.UnderlyingType(b)
+	if foreign.TargetOf(a).BigEndian != foreign.TargetOf(b).BigEndian {
+		return false
+	}
 	x, xSize, isScalar := scalarTypeOf(a)
 	y, ySize, bothScalar := scalarTypeOf(b)
 	if isScalar || bothScalar {
@@ -315,8 +326,8 @@ func (e encoder) copyKey(dst place, src *object, inUnion bool) {
 				e.copyKey(to, part, inUnion)
 				continue
 			}
-			bits := &object{typ: btfbuilder.U64, place: to, bitOffset: part.bitOffset, bits: part.bits}
-			e.store(bits, e.memory.loadScalar(part, unsigned64, 8))
+			bits := e.memory.loadScalar(part, unsigned64, 8)
+			e.emit(&storeOp{To: to, X: bits, Size: 8, BitOffset: part.bitOffset, Bits: part.bits, FromTop: foreign.TargetOf(part.typ).BigEndian})
 		}
 	}
 	switch typ := btf.UnderlyingType(src.typ).(type) {

@@ -7,7 +7,6 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/kernel/images"
 	"github.com/bpfsh/bpfsh/internal/script"
@@ -33,18 +32,6 @@ func KeyCodecSince(state *script.State, t btf.Type, since images.Time) (*codec.C
 }
 
 func codecFrom(state *script.State, t btf.Type, source stacks.Source) (*codec.Codec, error) {
-	if err := foreign.CheckNative(t); err != nil {
-		return nil, err
-	}
-	return anyTargetCodec(state, t, source)
-}
-
-// BytesCodec is Codec for bytes that the kernel does not hold, which may be another machine's.
-func BytesCodec(state *script.State, t btf.Type) (*codec.Codec, error) {
-	return anyTargetCodec(state, t, stacks.Source{Since: images.Now()})
-}
-
-func anyTargetCodec(state *script.State, t btf.Type, source stacks.Source) (*codec.Codec, error) {
 	sizedBytes := codec.Custom{Typedef: compile.SizedBytesType, Decode: decodeSizedBytes, Encode: encodeSizedBytes}
 	return codec.For(t, append(stacks.Codecs(state, source), sizedBytes)...)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bpfsh/bpfsh/internal/assemble"
 	"github.com/bpfsh/bpfsh/internal/assemble/elfout"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/bpfmap"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 	"github.com/bpfsh/bpfsh/internal/kernel/perfevent"
@@ -128,7 +129,7 @@ func (s *mapSaver) Map(operand assemble.Map, byAddress bool) (*elfout.Map, error
 	}
 	events, isStream := owner.(*stream.Stream)
 	if isStream {
-		saved.Record = events.Record()
+		saved.Record = foreign.ForKernel(events.Record())
 	}
 	startsEmpty := isStream || owner == nil && s.compiled[operand]
 	switch {

@@ -234,7 +234,7 @@ func (v *Type) plan(call *api.Call) (*codec.Codec, error) {
 	if c := v.codec.Load(); c != nil {
 		return c, nil
 	}
-	c, err := tracer.BytesCodec(call.State, v.typ)
+	c, err := tracer.Codec(call.State, v.typ)
 	v.codec.Store(c)
 	return c, err
 }

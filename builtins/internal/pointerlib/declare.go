@@ -15,6 +15,7 @@ import (
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
 	"github.com/bpfsh/bpfsh/internal/btf/member"
 	"github.com/bpfsh/bpfsh/internal/compile"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )
@@ -77,7 +78,6 @@ func cast(call *api.Call) (starlark.Value, error) {
 			return nil, err
 		}
 	}
-	codecOf := tracer.BytesCodec
 	if !isBytes {
 		switch to := btf.UnderlyingType(typ.Type).(type) {
 		case *btf.Pointer:
@@ -90,9 +90,12 @@ func cast(call *api.Call) (starlark.Value, error) {
 		default:
 			return nil, fmt.Errorf("%s cannot be cast to %s; for an address, cast to btf.pointer(type)", value.Type(), btfbuilder.Name(typ.Type))
 		}
-		data, codecOf = starlark.Bytes(binary.LittleEndian.AppendUint64(nil, from.Address)), tracer.Codec
+		if err := foreign.CheckNative(typ.Type); err != nil {
+			return nil, err
+		}
+		data = starlark.Bytes(binary.LittleEndian.AppendUint64(nil, from.Address))
 	}
-	plan, err := codecOf(call.State, typ.Type)
+	plan, err := tracer.Codec(call.State, typ.Type)
 	if err != nil {
 		return nil, err
 	}

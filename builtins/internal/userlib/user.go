@@ -144,7 +144,7 @@ func read(call *api.Call) (starlark.Value, error) {
 const mostRead = 256 << 20
 
 func valueAt(state *script.State, process *pidns.Process, address uint64, typ btf.Type) (starlark.Value, error) {
-	codec, err := tracer.BytesCodec(state, typ)
+	codec, err := tracer.Codec(state, typ)
 	if err != nil {
 		return nil, err
 	}

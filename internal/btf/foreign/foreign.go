@@ -88,17 +88,34 @@ func isNarrowPointer(t btf.Type) bool {
 // HasNarrowPointer reports whether a value of t has a pointer of 4 bytes in it.
 func HasNarrowPointer(t btf.Type) bool { return anyNoted.Load() && typegraph.Holds(t, isNarrowPointer) }
 
-// CheckNative refuses a type whose values the kernel would misread.
+// IsNative reports whether this machine reads a value of t as its own target does.
+func IsNative(t btf.Type) bool {
+	return t == nil || !anyNoted.Load() || !typegraph.Holds(t, func(part btf.Type) bool { return isNarrowPointer(part) || TargetOf(part).BigEndian })
+}
+
+// CheckNative refuses another machine's type for one of the kernel's own values.
 func CheckNative(t btf.Type) error {
-	const advice = "; the kernel holds only this machine's values, so store its members one by one, or its bytes for .unpack"
-	switch {
-	case !anyNoted.Load():
-	case HasNarrowPointer(t):
-		return fmt.Errorf("the type %q has a pointer of a 32-bit target%s", btfbuilder.Name(t), advice)
-	case typegraph.Holds(t, func(part btf.Type) bool { return TargetOf(part).BigEndian }):
-		return fmt.Errorf("the type %q is for a big-endian target%s", btfbuilder.Name(t), advice)
+	if IsNative(t) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("the type %q is for a 32-bit or big-endian target, and the kernel's values are this machine's; read the bytes and use .unpack", btfbuilder.Name(t))
+}
+
+// ForKernel is t as the kernel may be told of it. Another machine's type would be misread, so it becomes bytes.
+func ForKernel(t btf.Type) btf.Type {
+	if IsNative(t) {
+		return t
+	}
+	size, _ := Sizeof(t)
+	return btfbuilder.Array(btfbuilder.U8, uint32(size))
+}
+
+// Like gives a new pointer the target of another.
+func Like(original, made *btf.Pointer) *btf.Pointer {
+	if target := TargetOf(original); target != (Target{}) {
+		noteScalar(made, target)
+	}
+	return made
 }
 
 // Sizeof is the size of t on the machine that it was made for.

@@ -11,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/features"
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/fault"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
@@ -123,7 +124,7 @@ func (m *Map) Declaration() (*ebpf.MapSpec, error) {
 		return nil, err
 	}
 	if spec.Name, spec.InnerMap = cmp.Or(m.spec.Name, KindName(spec.Type)), m.spec.Inner; kinds[spec.Type].value == nil {
-		spec.Key, spec.Value = m.spec.Key, m.spec.Value
+		spec.Key, spec.Value = foreign.ForKernel(m.spec.Key), foreign.ForKernel(m.spec.Value)
 	}
 	return spec, nil
 }

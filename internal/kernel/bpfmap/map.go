@@ -11,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/kernel/cpus"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
 )
@@ -144,7 +145,7 @@ func create(spec Spec) (*ebpf.Map, error) {
 		MaxEntries: spec.MaxEntries, Flags: spec.Flags, InnerMap: spec.Inner,
 	}
 	if kinds[spec.Type].value == nil {
-		raw.Key, raw.Value = spec.Key, spec.Value
+		raw.Key, raw.Value = foreign.ForKernel(spec.Key), foreign.ForKernel(spec.Value)
 	}
 	handle, err := ebpf.NewMap(raw)
 	if err == nil {
@@ -164,7 +165,7 @@ func sizeof(t btf.Type) (uint32, error) {
 	if IsVoid(t) {
 		return 0, nil
 	}
-	size, err := btf.Sizeof(t)
+	size, err := foreign.Sizeof(t)
 	if err == nil && size > math.MaxUint32 {
 		err = fmt.Errorf("%d bytes is too large", size)
 	}

@@ -283,8 +283,7 @@ func (c *Codec) putRecord(value starlark.Value, data []byte) error {
 }
 
 func (c *Codec) hasLayoutOf(other *Codec) bool {
-	isNative := foreign.CheckNative(c.typ) == nil && foreign.CheckNative(other.typ) == nil
-	return isNative && typegraph.Equal(btf.UnderlyingType(other.typ), btf.UnderlyingType(c.typ))
+	return foreign.IsNative(c.typ) && foreign.IsNative(other.typ) && typegraph.Equal(btf.UnderlyingType(other.typ), btf.UnderlyingType(c.typ))
 }
 
 func (c *Codec) checkApart(i int, others []int) error {

@@ -3,6 +3,7 @@ package codec
 import (
 	"math/big"
 	"math/bits"
+	"slices"
 
 	"go.starlark.net/starlark"
 )
@@ -23,6 +24,13 @@ func (c *Codec) Sum(values [][]byte) (starlark.Value, error) {
 
 func (f field) sum(values [][]byte) (starlark.Value, error) {
 	switch {
+	case f.bigEndian:
+		reversed := make([][]byte, len(values))
+		for i, data := range values {
+			reversed[i] = slices.Clone(f.in(data))
+			slices.Reverse(reversed[i])
+		}
+		return field{Codec: f.littleEndian()}.sum(reversed)
 	case f.quantity:
 		return f.sumInts(values), nil
 	case f.form == formFloat:
