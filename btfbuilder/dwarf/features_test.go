@@ -43,6 +43,27 @@ func TestResultsThatDisplaceParameters(t *testing.T) {
 	}
 }
 
+func TestPackedStructsThatLeaveTheRegisters(t *testing.T) {
+	source := writeSource(t, "packed.c", `
+#define PACKED struct __attribute__((packed))
+PACKED odd { char c; int *p[1]; };
+PACKED even { int n; char c; unsigned bits: 20; };
+PACKED nested { char c; struct even e; };
+int takes_odd(struct odd x, int y) { return x.c + y; }
+int takes_even(struct even x, int y) { return x.c + y; }
+int takes_nested(int y, struct nested x) { return x.c + y; }
+struct odd gives_odd(void) { return (struct odd){1}; }
+struct even gives_even(void) { return (struct even){1}; }`)
+	for compiler, want := range map[string]string{
+		"clang -target x86_64-linux-gnu -O0":  "[gives_even takes_even]",
+		"clang -target x86_64-linux-gnu -O2":  "[gives_even takes_even]",
+		"clang -target aarch64-linux-gnu -O0": "[gives_even gives_odd takes_even takes_nested takes_odd]",
+	} {
+		functions := convert(t, shell(t, compiler+" -g -c -o out "+source), nil).functions()
+		expect(t, compiler, fmt.Sprint(slices.Sorted(maps.Keys(functions))), want)
+	}
+}
+
 func TestConflictingPrototypes(t *testing.T) {
 	const source = "static int clash(%s x) { return x; } static int agree(int %s) { return 1; } void *keep%[2]s[] = {clash, agree};"
 	one, two := writeSource(t, "one.c", fmt.Sprintf(source, "int", "a")), writeSource(t, "two.c", fmt.Sprintf(source, "long", "b"))

@@ -16,6 +16,10 @@ import (
 	"github.com/bpfsh/bpfsh/internal/source"
 )
 
+// version is that of the names and layouts by which other programs read an object's aggregations, streams and
+// error counts. Raise it when one of them changes.
+const version = 1
+
 // Program is one entry point of an object.
 type Program struct {
 	Name string
@@ -69,6 +73,7 @@ func Write(programs []Program, operands Operands) ([]byte, error) {
 		}
 	}
 	w.fillProgramArrays()
+	w.id(&btf.Enum{Name: "bpfsh_object", Size: 4, Values: []btf.EnumValue{{Name: "BPFSH_OBJECT_VERSION", Value: version}}})
 	w.section("license", elf.SHF_ALLOC|elf.SHF_WRITE).data = append([]byte(license), 0)
 	table, ext, err := w.marshal()
 	if err != nil {

@@ -192,3 +192,16 @@ def test_bad_arguments():
     assert.fails(lambda: elf.save(scratch(), {}), "programs is empty")
     assert.fails(lambda: elf.save(scratch(), {"a b": raw(RETURN_0)}), "a name that C allows")
     assert.fails(lambda: elf.save(scratch(), {"a": RETURN_0}), r"give program\(code, hook\)")
+
+def test_cells_are_laid_out_as_the_objects_version_says():
+    sizes = maps.hist(name = "sizes")
+    obj = reopened(probe = raw(lambda ctx: sizes.add(cast(ctx.arg0, btf.s64))))
+    assert.eq(obj.types.constant("BPFSH_OBJECT_VERSION"), 1)
+    live = obj.create()
+    for sample in [5, -9]:
+        live.programs["probe"].run([sample], cpu = kernel.cpus[0])
+    cell, top = live.maps["sizes"][0][kernel.cpus[0]], 1 << 63
+    assert.eq(dict(cell).keys()[:5], ["count", "sum", "wraps", "min_code", "max_code"])
+    assert.eq((cell.sum, cell.wraps, cell.max_code ^ top, ~(cell.min_code ^ top)), (-4, 0, 5, -9))
+    assert.eq([i for i, n in enumerate(cell.buckets) if n], [3, 65 + 4])
+    assert.eq(live.variables["sizes_ctl"].value, [0, 0, 0])

@@ -53,7 +53,7 @@ func resultTakesParameter(machine elf.Machine, result *entry) bool {
 type parameter struct {
 	pos        uint32
 	name, kind uint32
-	inRegister bool // an integer or pointer
+	passing    passing
 }
 
 // identity is what a function or variable inherits along its origins.
@@ -175,9 +175,9 @@ func (w *worker) function(pos uint32) {
 		fn.unfit = goFunctions
 	case count == 0 && id.kind == 0 && !id.prototyped && !declaring.unit.hasTypes:
 		fn.unfit = untypedFunctions
-	case w.passingOf(id) == throughPointer:
+	case w.passingOf(id) == throughPointer, w.passingOf(id) == packedInMemory:
 		fn.unfit = hiddenResults
-	case id.noCall:
+	case id.noCall, slices.ContainsFunc(w.parameters, func(p parameter) bool { return p.passing == packedInMemory }):
 		fn.unfit = movedParameters
 	case fn.address != 0:
 		var moved bool
@@ -210,7 +210,7 @@ func (w *worker) readParameters(fn *entry) (tags []annotation, variadic bool) {
 		case dwarf.TagFormalParameter:
 			id := w.identify(child)
 			p := parameter{pos: uint32(child.pos), name: id.name, kind: id.kind}
-			p.inRegister = w.passingOf(id) == inRegister
+			p.passing = w.passingOf(id)
 			w.parameters = append(w.parameters, p)
 		case dwarf.TagUnspecifiedParameters:
 			variadic = true
@@ -233,6 +233,7 @@ type passing uint8
 const (
 	inRegister     passing = 1 + iota // or not at all, for void
 	throughPointer                    // if it is a result
+	packedInMemory                    // though it is small enough for the registers in which a kernel looks for it
 	otherwise
 )
 
@@ -260,11 +261,52 @@ func (w *worker) passingOf(id identity) passing {
 		case dwarf.TagStructType, dwarf.TagUnionType, dwarf.TagClassType:
 			if resultTakesParameter(w.in.file.Machine, &base) {
 				result = throughPointer
+			} else if visits := 0; w.in.file.Machine == elf.EM_X86_64 && w.misaligned(base, 0, &visits) {
+				result = packedInMemory
 			}
 		}
 	}
 	cached.kind, cached.passing = id.kind, result
 	return result
+}
+
+// misaligned reports whether a type that starts at a byte has a number or a pointer out of its alignment.
+func (w *worker) misaligned(e entry, at uint64, visits *int) bool {
+	const mostVisits = 256 // for unions, as the type has at most 16 bytes
+	var inner entry
+	switch *visits++; {
+	case *visits > mostVisits:
+		return false
+	case e.tag == dwarf.TagArrayType:
+		return w.underlying(&e, &inner) && w.misaligned(inner, at, visits)
+	case e.tag == dwarf.TagPointerType:
+		return at%uint64(e.unit.format.addressSize) != 0
+	case e.action != actComposite:
+		size, _ := e.number(slotSize)
+		if e.value[slotEncoding] == encodingComplex {
+			size /= 2
+		}
+		return size > 0 && at%size != 0
+	}
+	if !e.children {
+		return false
+	}
+	for depth := 1; depth > 0 && e.next < len(e.unit.Data); {
+		e.unit.decode(e.next, &e)
+		if w.reread += e.next - e.pos; e.abbrev == nil {
+			depth--
+			continue
+		}
+		if depth == 1 && e.action == actMember && !e.present(slotBitSize) && !e.flag(slotDeclaration) {
+			if bit, ok := w.memberOffset(&e); ok && w.underlying(&e, &inner) && w.misaligned(inner, at+bit/8, visits) {
+				return true
+			}
+		}
+		if e.children {
+			depth++
+		}
+	}
+	return false
 }
 
 // checkParameters reports whether the code at address lacks a parameter, or
@@ -277,7 +319,7 @@ func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved,
 	}
 	registers := argumentRegisters[w.in.file.Machine]
 	checked := min(len(w.parameters), len(registers))
-	if i := slices.IndexFunc(w.parameters[:checked], func(p parameter) bool { return !p.inRegister }); i >= 0 {
+	if i := slices.IndexFunc(w.parameters[:checked], func(p parameter) bool { return p.passing != inRegister }); i >= 0 {
 		checked = i
 	}
 	seen, located, right, strayed, afterPrologue := 0, 0, 0, false, false
