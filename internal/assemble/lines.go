@@ -58,7 +58,7 @@ var patterns = sync.OnceValue(func() linePatterns {
 		relocation: regexp.MustCompile(`^[0-9a-f]{8,16}:\s+(R_BPF_\w+|CO-RE)\s+(.+)$`),
 		heading:    regexp.MustCompile(`^([\w *]*?)([\w.]+)\((.*)\):$`),
 		label:      regexp.MustCompile(`^([\pL_.$][^\s:=\[]*):\s*(\S.*)$`),
-		comment:    regexp.MustCompile(`;|//|(?:^|\s)#`),
+		comment:    regexp.MustCompile(`;|//|(?:^|\s)#|\s(?:r|fp)[-+\d]+: \S+ -> `), // the last is how a log follows the stack's addresses
 		pointer:    regexp.MustCompile(`\bR(\d+)\w*=(\w+)(\([^)]*)?`),
 		mapName:    regexp.MustCompile(`\bmap=([^,]+)`),
 		offset:     regexp.MustCompile(`\b(?:off|imm)=(\w+)`),

@@ -224,3 +224,12 @@ func TestInstructionsThatOnlyListingsHave(t *testing.T) {
 		}
 	}
 }
+
+// The newest kernels list a program several times at level 2, with what they know of the stack.
+func TestALogThatFollowsAddressesOfTheStack(t *testing.T) {
+	log := "func#0 @0\nsubprog#0: analyzing (depth 0)...\n  0: (bf) r2 = r10\tr2: _ -> fp0+0\n  1: (7b) *(u64 *)(r10 -8) = r2\tfp-8: _ -> fp0+0\n" +
+		"subprog#0 main:\n  0: (bf) r2 = r10\n  1: (7b) *(u64 *)(r10 -8) = r2 // r2=fp0+0\n  2: (95) exit\n      1   2: 0......... (95) exit\n"
+	want := []byte{0xbf, 0xa2, 0, 0, 0, 0, 0, 0, 0x7b, 0x2a, 0xf8, 0xff, 0, 0, 0, 0, 0x95, 0, 0, 0, 0, 0, 0, 0}
+	parsesTo(t, log, want)
+	parsesTo(t, strings.ReplaceAll(log, "\t", "    "), want)
+}
