@@ -46,6 +46,25 @@ func TestToolFuncgraph(t *testing.T) {
 	})
 }
 
+func TestToolFuncgraphIntoLibrary(t *testing.T) {
+	onThisKernel(t, func(t *testing.T) {
+		program := buildToolProgram(t, "g++", "graph.cc", "-O0", "-fno-builtin")
+		tool, twice := "funcgraph --json u:"+program+":copier --follow ", []string{"sh", "-c", "$0; $0; true", program}
+
+		stdout, _ := runTool(t, tool+"u:libc:strdup,u:libc:memcpy", twice, 0)
+		if got, once := outline(parseJSONLines(t, stdout)), "copier .strdup ..memcpy"; got != once+" "+once {
+			t.Error(got)
+		}
+		stdout, _ = runTool(t, tool+"u:libc:*strdup", []string{program}, 0)
+		if got := outline(parseJSONLines(t, stdout)); got != "copier .strdup" {
+			t.Error(got)
+		}
+		if stdout, stderr := runTool(t, tool+"u:libc:*strdup", twice, 0); stdout != "" || !strings.Contains(stderr, "2 processes that the command started were not traced") {
+			t.Error(stdout, stderr)
+		}
+	})
+}
+
 // The file system is reached through a pointer.
 func TestGuestToolFuncgraph(t *testing.T) {
 	testenv.RequireGuest(t)

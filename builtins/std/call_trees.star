@@ -181,6 +181,10 @@ def _function_of(hook):
     return hook.split(":", 2)[-1]
 
 def _return_address(ctx):
-    if hasattr(ctx.regs, "x30"):
-        return ctx.regs.x30
-    return cast(current.call[2], btf.pointer(btf.u32))[0]
+    """Its low half. On the way into a routine such as memcpy, the kernel may have replaced it."""
+    task, on_stack = current.task, cast(current.call[2], btf.pointer(btf.u32))
+    address = cast(ctx.regs.x30 if hasattr(ctx.regs, "x30") else on_stack[0], btf.u32)
+    if task.utask and task.utask.return_instances:
+        if address == cast(task.mm.uprobes_state.xol_area.vaddr, btf.u32):
+            return cast(task.utask.return_instances.orig_ret_vaddr, btf.u32)
+    return address

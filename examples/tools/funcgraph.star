@@ -105,26 +105,54 @@ def trace_kernel(functions):
         resolved("kprobe:" + function)
     return kernel_trees(tool, functions, options.only, options.depth, has_room, on_tree)
 
+def is_much_of_a_library(hook):
+    _, binary, function = hook.split(":", 2)
+    is_library = re.search(r"(^|/)(lib|ld-)[^/]*$|\.so(\.|$)", binary)
+    return is_library and re.search(r"[*?]", function)
+
+def keep_to_command():
+    """Returns a function like `tool.attach`, for the command's process and not its children."""
+    children = maps.counter()
+
+    def on_fork(ctx):
+        if ctx.child.tgid != ctx.parent.tgid:
+            children.add()
+
+    def warn_of_children():
+        if children.total():
+            warn("%d processes that the command started were not traced, " % children.total() +
+                 "as a pattern in a library is for one process; use --pid, or names in --only")
+
+    tool.attach("rawtracepoint:sched_process_fork", on_fork)
+    tool.on_finish(warn_of_children)
+    return lambda hooks, probe: attach(hooks, probe, pid = tool.child.pid)
+
 def trace_programs(hooks):
     binaries = [hook.split(":")[1] for hook in hooks]
     others = ["uprobe:%s:%s" % (name, only) for name in binaries for only in options.only or ["*"]]
-    others += [name if ":" in name else "uprobe:%s:*" % name for name in options.follow]
+    for name in options.follow:
+        others.append(in_full(name) if ":" in name else "uprobe:%s:*" % name)
+        if not is_uprobe(others[-1]):
+            usage("--follow takes libraries, or hooks as uprobe:BINARY:FUNCTION, and not " + name)
     roots = [found for hook in hooks for found in resolved(hook)]
 
     # Breakpoints all over a library would slow every process on the machine.
-    libraries = [hook for hook in others if re.search(r"[:/](lib|ld-)[^/:]*:|\.so[.:]", hook)]
-    pid = tool.child.pid if tool.child and libraries else None
-    if libraries and not (pid or options.pid):
-        usage("the functions of a library need --pid or a command")
-
-    def attach_probe(hooks, probe):
-        return attach(hooks, probe, pid = pid) if pid else tool.attach(hooks, probe)
-
+    attach_probe = tool.attach
+    if any([is_much_of_a_library(hook) for hook in hooks + others]) and not options.pid:
+        if not tool.child:
+            usage("a pattern in a library needs --pid or a command; or name functions with --only")
+        attach_probe = keep_to_command()
     return user_trees(attach_probe, roots, others, options.depth, has_room, on_tree)
 
-hooks = [re.sub("^(k|kprobe|f|fentry):", "", name) for name in options.args]
-hooks = [re.sub("^u:", "uprobe:", hook) for hook in hooks]
-if hooks and all([re.search("^uprobe:.+:.", hook) for hook in hooks]):
+def in_full(name):
+    """A kernel function's bare name, or a hook in a program with its kind spelled out."""
+    return re.sub("^u:", "uprobe:", re.sub("^(k|kprobe|f|fentry):", "", name))
+
+def is_uprobe(hook):
+    return re.search("^uprobe:.+:.", hook)
+
+hooks = [in_full(name) for name in options.args]
+if hooks and all([is_uprobe(hook) for hook in hooks]):
     finish = trace_programs(hooks)
 elif hooks and not any([":" in hook for hook in hooks]):
     finish = trace_kernel(hooks)

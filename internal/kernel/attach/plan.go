@@ -3,6 +3,7 @@ package attach
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/errno"
@@ -136,6 +137,10 @@ func (plan *Plan) addPattern(p provider, pattern hook.Hook) error {
 	}
 	if len(matches) == 0 {
 		return fmt.Errorf("%s matches nothing that can be traced; try a wider pattern with bpfsh list", pattern)
+	}
+	if pattern.Kind.IsUser() { // the first of a function's names stands for it: malloc, and not __GI___libc_malloc
+		underscores := func(h hook.Hook) int { return len(h.Name) - len(strings.TrimLeft(h.Name, "_")) }
+		slices.SortStableFunc(matches, func(a, b hook.Hook) int { return underscores(a) - underscores(b) })
 	}
 	for i, match := range matches {
 		found, err := p.resolve(match, plan.process)

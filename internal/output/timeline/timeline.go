@@ -2,6 +2,7 @@
 package timeline
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -90,5 +91,6 @@ func Encode(events []Event) ([]byte, error) {
 		"otherData":       map[string]string{"start_ns": fmt.Sprint(origin)},
 		"traceEvents":     append(append([]entry{}, labels...), entries...),
 	})
-	return append(text, '\n'), err
+	// JSON allows a bare DEL, but some versions of Perfetto refuse the whole file for one.
+	return append(bytes.ReplaceAll(text, []byte{0x7f}, []byte(`\u007f`)), '\n'), err
 }

@@ -1,5 +1,6 @@
 // Calls whose tree is known: through a pointer, recursive, by a tail call, and some that never return.
 #include <setjmp.h>
+#include <string.h>
 #include <unistd.h>
 
 #define KEPT extern "C" __attribute__((noipa))
@@ -21,6 +22,8 @@ KEPT void tail() { recurse(0); }
 KEPT void thrower() { throw 1; }
 KEPT void jumper() { longjmp(back, 1); }
 KEPT void quitter() { _exit(0); }
+
+KEPT void copier() { sink = *(char *volatile)strdup((char *)back); } // strdup ends in a jump to memcpy
 
 KEPT void root(int round)
 {
@@ -44,6 +47,7 @@ KEPT void root(int round)
 
 int main()
 {
+	copier();
 	leaf();
 	root(0);
 	root(1);
