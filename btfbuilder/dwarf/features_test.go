@@ -64,6 +64,23 @@ struct even gives_even(void) { return (struct even){1}; }`)
 	}
 }
 
+func TestRemovedParametersBehindAKernelsPadding(t *testing.T) {
+	source := writeSource(t, "padded.c", `
+#define STATIC static __attribute__((noinline))
+void use(long);
+STATIC long lacks_first(long dead, long b) { use(b); dead = b * 3; use(dead); return b; }
+STATIC long lacks_last(long a, long dead) { use(a); dead = a * 3; use(dead); return a; }
+STATIC long whole(long a, long b) { use(a); return a + b; }
+long top(long a, long b) { return lacks_first(a, b) + lacks_last(a, b) + whole(a, b); }`)
+	for _, flags := range []string{
+		"x86_64-linux-gnu", "x86_64-linux-gnu -pg -mfentry", "x86_64-linux-gnu -pg -mfentry -fcf-protection=branch -gdwarf-4",
+		"aarch64-linux-gnu -fpatchable-function-entry=2 -mbranch-protection=bti",
+	} {
+		functions := convert(t, shell(t, "clang -g -O2 -target "+flags+" -c -o out "+source), nil).functions()
+		expect(t, flags, slices.Sorted(maps.Keys(functions)), []string{"top", "whole"})
+	}
+}
+
 func TestConflictingPrototypes(t *testing.T) {
 	const source = "static int clash(%s x) { return x; } static int agree(int %s) { return 1; } void *keep%[2]s[] = {clash, agree};"
 	one, two := writeSource(t, "one.c", fmt.Sprintf(source, "int", "a")), writeSource(t, "two.c", fmt.Sprintf(source, "long", "b"))

@@ -322,6 +322,11 @@ func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved,
 	if i := slices.IndexFunc(w.parameters[:checked], func(p parameter) bool { return p.passing != inRegister }); i >= 0 {
 		checked = i
 	}
+	// GCC renames a function whose parameters it removes. LLVM does not.
+	mayLack := !id.external && !fn.unit.byGCC
+	if mayLack {
+		address = w.afterPadding(fn, address)
+	}
 	seen, located, right, strayed, afterPrologue := 0, 0, 0, false, false
 	w.eachChild(fn, func() bool { return seen == len(w.parameters) }, func(child *entry, _ int) {
 		if child.tag != dwarf.TagFormalParameter {
@@ -335,7 +340,7 @@ func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved,
 			seen++
 		}
 		place := w.placeAt(child, address)
-		if place.kind != nowhere {
+		if place.kind > later || place.kind == later && (!found || i >= checked) {
 			located++
 		}
 		wrong := found && i < checked && place.register != registers[i]
@@ -352,8 +357,7 @@ func (w *worker) checkParameters(fn *entry, id identity, address uint64) (moved,
 	})
 	// Single locations may describe the state after the prologue, and do if one is no argument register.
 	moved = moved || strayed && !afterPrologue
-	// GCC renames a function whose parameters it removes. LLVM does not.
-	return moved || located < len(w.parameters) && !id.external && !fn.unit.byGCC, right == len(w.parameters)
+	return moved || mayLack && located < len(w.parameters), right == len(w.parameters)
 }
 
 func (w *worker) parameterAt(pos uint32) (int, bool) {

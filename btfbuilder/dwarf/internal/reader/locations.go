@@ -1,6 +1,8 @@
 package reader
 
 import (
+	"debug/dwarf"
+
 	"github.com/bpfsh/bpfsh/internal/objfile"
 )
 
@@ -47,10 +49,33 @@ type placeKind uint8
 
 const (
 	nowhere            placeKind = iota // it is optimised away, or a constant
-	somewhere                           // in memory, in pieces, or not known yet
+	later                               // it has a place only further on
+	somewhere                           // in memory, or in pieces
 	registerAtEntry                     // by the first entry of a location list
 	registerThroughout                  // by a single location
 )
+
+// afterPadding returns where LLVM starts the places of a function's parameters,
+// which is after the call or the no-ops that a kernel has it add for tracing.
+func (w *worker) afterPadding(fn *entry, address uint64) uint64 {
+	const mostPadding = 16
+	padding, seen := uint64(mostPadding+1), 0
+	w.eachChild(fn, func() bool { return seen == len(w.parameters) }, func(child *entry, _ int) {
+		if child.tag != dwarf.TagFormalParameter {
+			return
+		}
+		if seen++; child.class[slotValue] != classAbsent && child.class[slotValue] != classBlock {
+			list := w.listAt(child, slotValue, true)
+			if start, ok := w.firstRange(child.unit, &list); ok {
+				padding = min(padding, start-address)
+			}
+		}
+	})
+	if padding > mostPadding {
+		return address
+	}
+	return address + padding
+}
 
 func (w *worker) placeAt(e *entry, address uint64) place {
 	switch e.class[slotValue] {
@@ -61,7 +86,7 @@ func (w *worker) placeAt(e *entry, address uint64) place {
 	}
 	list := w.listAt(e, slotValue, true)
 	if start, ok := w.firstRange(e.unit, &list); !ok || start != address {
-		return place{kind: somewhere}
+		return place{kind: later}
 	}
 	return placeOf(list.Take(min(list.ExpressionLength(), 2)), registerAtEntry)
 }
