@@ -8,8 +8,8 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/assemble"
+	"github.com/bpfsh/bpfsh/internal/btf/typegraph"
 	"github.com/bpfsh/bpfsh/internal/compile"
 	"github.com/bpfsh/bpfsh/internal/hook"
 	"github.com/bpfsh/bpfsh/internal/kernel/attach"

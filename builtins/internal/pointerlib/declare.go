@@ -13,9 +13,9 @@ import (
 	"github.com/bpfsh/bpfsh/btfbuilder"
 	"github.com/bpfsh/bpfsh/builtins/internal/btflib"
 	"github.com/bpfsh/bpfsh/builtins/internal/unpack"
+	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/btf/member"
 	"github.com/bpfsh/bpfsh/internal/compile"
-	"github.com/bpfsh/bpfsh/internal/btf/foreign"
 	"github.com/bpfsh/bpfsh/internal/script/api"
 	"github.com/bpfsh/bpfsh/internal/tracer"
 )

@@ -129,6 +129,9 @@ func (m *Map) Define(key, value btf.Type) error {
 const MaxPerCPUValue = 32 << 10
 
 func create(spec Spec) (*ebpf.Map, error) {
+	if kinds[spec.Type].indexed && !foreign.IsNative(spec.Key) {
+		return nil, errors.New("the key type is another machine's, and the kernel reads a slot's number as its own; use btf.u32")
+	}
 	keySize, err := sizeof(spec.Key)
 	if err != nil {
 		return nil, fmt.Errorf("the key type: %w", err)
