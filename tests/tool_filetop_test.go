@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"math"
 	"testing"
 
 	"github.com/bpfsh/bpfsh/internal/testenv"
@@ -13,6 +14,13 @@ func TestToolFiletop(t *testing.T) {
 		rows.expect(t, 0, "path", nil)
 		if rows = rows.where("path", knownFile); rows.sum("write_bytes") != 2*358 || rows.sum("reads") != 2*4 {
 			t.Errorf("want 716 bytes written and 8 reads:\n%s", rows)
+		}
+
+		// Calls and their bytes are in the same interval, but for one that is being counted as it ends.
+		for _, row := range traceCommand(t, "filetop --interval 0.001", "dd", "if=/dev/zero", "of="+t.TempDir()+"/copy", "bs=7", "count=20000", "status=none") {
+			if math.Abs(row.number("write_bytes")-7*row.number("writes")) > 7 {
+				t.Fatal(row)
+			}
 		}
 
 		rows = traceWorkload(t, "filetop --top 1 --interval 1000", "known file", "known file").expect(t, 2)

@@ -1,26 +1,32 @@
 package tests
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/bpfsh/bpfsh/internal/testenv"
 )
 
-// Three shells share a CPU, and the tool samples it only while one of them runs. Other threads may
-// join the queue for a moment, and the last two shells start and end a little apart from the first.
+// Three shells share one CPU and a fourth has the other, from before the tool starts until it has ended.
+// Other threads may join a queue for a moment, and can only make it longer.
 func TestGuestToolRunqlen(t *testing.T) {
 	testenv.RequireGuest(t)
-	const script = `while :; do :; done & a=$!; while :; do :; done & b=$!
-		read _ _ before </proc/$$/schedstat; now=$before
-		while [ $((now - before)) -lt 40 ]; do read _ _ now </proc/$$/schedstat; done; kill $a $b`
-	row := traceCommand(t, "runqlen --by-cpu", "taskset", "-c", "0", "sh", "-c", script).expect(t, 1, "cpu", 0)[0]
-	var commonest, most float64
-	for _, bucket := range row["buckets"].([]any) {
-		if parts := bucket.([]any); parts[2].(float64) > most {
-			commonest, most = parts[0].(float64), parts[2].(float64)
-		}
+	makeCgroup(t, "/spinners")
+	for _, cpu := range []string{"0", "0", "0", "1"} {
+		shell := exec.CommandContext(t.Context(), "taskset", "-c", cpu, "nice", "-n", "19", "sh", "-c", "echo; while :; do :; done")
+		output := must(shell.StdoutPipe())
+		succeed(shell.Start())
+		t.Cleanup(func() { _ = shell.Wait() })
+		must(output.Read(make([]byte, 1)))
+		succeed(os.WriteFile("/sys/fs/cgroup/spinners/cgroup.procs", fmt.Append(nil, shell.Process.Pid), 0))
 	}
-	if commonest != 2 {
-		t.Errorf("the commonest length is %v, want 2: %v", commonest, row)
+	rows := traceCommand(t, "runqlen --by-cpu --cgroup /spinners --duration 1").expect(t, 2)
+	for cpu, waiting := range []int{2, 0} {
+		row := rows.expect(t, 1, "cpu", cpu, "min", waiting)[0]
+		if shortest := row["buckets"].([]any)[0].([]any); 2*shortest[2].(float64) <= row.number("count") {
+			t.Errorf("most samples do not have %d waiting: %v", waiting, row)
+		}
 	}
 }

@@ -84,7 +84,9 @@ func TestToolStraceAgreesWithStrace(t *testing.T) {
 		command := []string{"tar", "-cf", folder + "/tar", "testdata/tools"}
 		succeed(exec.Command(command[0], command[1:]...).Run())
 		succeed(exec.Command("strace", append([]string{"-a0", "-o", folder + "/theirs"}, command...)...).Run())
-		runTool(t, "strace --output "+folder+"/ours", command, 0)
+		if stdout, _ := runTool(t, "strace --output "+folder+"/ours", command, 0); stdout != "" {
+			t.Errorf("the command's output has %q", stdout)
+		}
 
 		same := regexp.MustCompile(`^(openat|read|write|pread64|close|lseek|newfstatat|access|mmap|munmap|mprotect|socket|connect|creat|exit_group)\(`)
 		varying := regexp.MustCompile(`^\S+ +\d+ | <[\d.]+>$| \([A-Z][a-z][a-z ]+\)$|0x[0-9a-f]{9,}`)

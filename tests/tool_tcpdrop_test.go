@@ -39,11 +39,21 @@ func dropsWorkload() {
 	}
 }
 
-// cleanCloseWorkload loses nothing, though the kernel frees its FINs as if it dropped them.
+// cleanCloseWorkload loses nothing, though the kernel frees its FINs, and the ACK of an answer after one, as if it dropped them.
 func cleanCloseWorkload() {
 	client, server := connectedPair(unix.AF_INET, unix.IPPROTO_TCP)
 	succeed(unix.Close(client))
 	must(unix.Read(server, make([]byte, 1)))
 	succeed(unix.Close(server))
+
+	client, server = connectedPair(unix.AF_INET, unix.IPPROTO_TCP)
+	succeed(unix.Shutdown(client, unix.SHUT_WR))
+	must(unix.Read(server, make([]byte, 1)))
+	must(unix.Write(server, []byte("x")))
+	must(unix.Read(client, make([]byte, 1)))
+	succeed(unix.SetsockoptInt(client, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1))
+	awaitDelivery()
+	succeed(unix.Close(server))
+	succeed(unix.Close(client))
 	awaitDelivery()
 }

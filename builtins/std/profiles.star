@@ -2,11 +2,13 @@
 
 load("@bpfsh/tool.star", "usage")
 
+_MOST_STACKS = 1 << 24
+
 STACK_FLAGS = dict(
     top = (20, "print this many of the heaviest stacks; 0 for all"),
     output = (str, "also save all stacks, as NAME.svg (a flame graph), NAME.pprof or NAME.folded"),
     baseline = (str, "colour the flame graph by its changes from this earlier NAME.folded"),
-    max_stacks = (65536, "make room for this many different stacks in an interval"),
+    max_stacks = (65536, "make room for this many different stacks"),
 )
 
 def stack_saver(tool, unit):
@@ -14,8 +16,10 @@ def stack_saver(tool, unit):
     options = tool.options
     if options.output != None:
         check_output(options.output)  # now, and not after a long run
-    if options.top < 0 or options.max_stacks < 1:
-        usage("--top must be 0 or more, and --max-stacks 1 or more")
+    if options.top < 0:
+        usage("--top must be 0 or more")
+    if options.max_stacks < 1 or options.max_stacks > _MOST_STACKS:
+        usage("--max-stacks must be from 1 to %d" % _MOST_STACKS)
     baseline = None if options.baseline == None else _read_baseline(options)
     return lambda weights: options.output and save_profile(weights, options.output, unit, baseline)
 

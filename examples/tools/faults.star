@@ -13,26 +13,27 @@ tool = setup(
     **(STACK_FLAGS | TOP_FLAG)
 )
 
-MINOR, MAJOR = "software:minor-faults:1", "software:major-faults:1"
+KINDS = ["major"] if tool.options.major else ["minor", "major"]
+HOOKS = {kind: "software:%s-faults:1" % kind for kind in KINDS}
 
 def count_by_process():
-    minor, major = maps.counter(32768), maps.counter(32768)
-    rows = row_maker(tool, ["pid", "comm"], order = ["minor", "major"])
+    counters = {kind: maps.counter(32768) for kind in KINDS}
+    rows = row_maker(tool, ["pid", "comm"], order = KINDS)
 
     def count_in(counter):
         return lambda ctx: counter[current.pid, current.task.group_leader.comm].add()
 
-    tool.attach(MAJOR, count_in(major))
-    if tool.options.major:
-        tool.run(lambda tick: tool.rows(tick, rows(major = major.drain())))
-    tool.attach(MINOR, count_in(minor))
-    tool.run(lambda tick: tool.rows(tick, rows(minor = minor.drain(), major = major.drain())))
+    def report(tick):
+        tool.rows(tick, rows(**{kind: counter.drain() for kind, counter in counters.items()}))
+
+    for kind, counter in counters.items():
+        tool.attach(HOOKS[kind], count_in(counter))
+    tool.run(report)
 
 def count_by_stack():
-    faults = maps.counter(tool.options.max_stacks)
     show = stack_reporter(tool, "faults")
-    hooks = [MAJOR] if tool.options.major else [MINOR, MAJOR]
-    tool.attach(hooks, lambda ctx: faults[current.comm, current.ustack].add())
+    faults = maps.counter(tool.options.max_stacks)
+    tool.attach(HOOKS.values(), lambda ctx: faults[current.comm, current.ustack].add())
     tool.run(lambda tick: show(tick, faults.drain(), faults.lost))
 
 if tool.options.stacks or tool.options.output != None or tool.options.baseline != None:

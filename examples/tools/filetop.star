@@ -11,9 +11,11 @@ tool = setup(interval = (1.0, "print every this many seconds"), **TOP_FLAG)
 
 MOST_FILES = 65536
 NO_PREALLOC = 1
-COLUMNS = ["pid", "comm", "reads", "read_bytes", "writes", "write_bytes", "path"]
+AMOUNTS = ["reads", "read_bytes", "writes", "write_bytes"]
+COLUMNS = ["pid", "comm"] + AMOUNTS + ["path"]
 
-calls, moved = maps.counter(MOST_FILES), maps.counter(MOST_FILES)
+# One counter, so that one drain takes the calls and their bytes.
+amounts = maps.counter(2 * MOST_FILES)
 
 # A file's path is looked up once in an interval.
 new_paths = maps.new("hash", max_entries = MOST_FILES, flags = NO_PREALLOC)
@@ -24,11 +26,9 @@ def on_done(io):
     file = (inode.i_sb.s_dev, inode.i_ino, inode.i_generation, address_of(inode))
     if file not in new_paths:
         new_paths[file] = kernel.path(io.file)
-    calls[io.op, (io.pid, io.comm, file)] += 1
-    moved[io.op, (io.pid, io.comm, file)] += max(io.ret, 0)
-
-def only(op, amounts):
-    return {key[1]: amount for key, amount in amounts.items() if key and key[0] == op}
+    row = (io.pid, io.comm, file)
+    amounts["reads" if io.op == "read" else "writes", row] += 1
+    amounts["read_bytes" if io.op == "read" else "write_bytes", row] += max(io.ret, 0)
 
 def labels(key):
     pid, comm, file = key
@@ -37,18 +37,14 @@ def labels(key):
 rows = row_maker(tool, labels, order = ["read_bytes", "write_bytes"])
 
 def report(tick):
-    counts, sizes = calls.drain(), moved.drain()
+    columns = {name: {} for name in AMOUNTS}
+    for (name, row), amount in amounts.drain().items():
+        columns[name][row] = amount
     taken = {file: new_paths.pop(file) for file in new_paths.keys()}
     paths.update(taken)
-    found = rows(
-        reads = only("read", counts),
-        read_bytes = only("read", sizes),
-        writes = only("write", counts),
-        write_bytes = only("write", sizes),
-    )
-    tool.rows(tick, [{name: row[name] for name in COLUMNS} for row in found])
+    tool.rows(tick, [{name: row[name] for name in COLUMNS} for row in rows(**columns)])
 
-    # Some of these belong to what was counted after the drains.
+    # Some of these belong to what was counted after the drain.
     paths.clear()
     paths.update(taken)
 

@@ -10,7 +10,12 @@ load("@bpfsh/call_records.star", "call_recorder")
 load("@bpfsh/syscalls.star", "call_id", "call_ids", "call_result")
 load("@bpfsh/tool.star", "setup", "usage")
 
+def announce(text):
+    """With --output, the standard output is the command's alone."""
+    (eprintf if options.output else printf)(text)
+
 tool = setup(
+    announce = announce,
     calls = ([], "show only the calls with these names"),
     failed = (False, "show only the calls that fail"),
     bytes = (32, "show this much of each buffer; paths are always whole"),

@@ -22,6 +22,7 @@ if "enum skb_drop_reason" in btf.kernel:
         REASONS[number] = name.removeprefix("SKB_DROP_REASON_")
 PURGED = [number for number, name in REASONS.items() if name == "QUEUE_PURGE"]
 UNSPECIFIED = [number for number, name in REASONS.items() if name == "NOT_SPECIFIED"]
+AFTER_FIN = [TCP.CLOSE_WAIT, TCP.CLOSING, TCP.LAST_ACK, TCP.TIME_WAIT, TCP.CLOSE]
 
 def describe(event):
     return format_segment(event.segment) | {
@@ -34,8 +35,8 @@ emit = tool.events(COLUMNS, describe)
 owners = socket_owners(tool, also_writers = True)
 
 def is_ordinary(state, reason):
-    """Whether TCP has already acted on the segment, as it does on most FINs."""
-    return reason in PURGED or state in (TCP.TIME_WAIT, TCP.CLOSE) and reason in UNSPECIFIED
+    """Whether TCP has already acted on the segment, as on most FINs and the ACKs that follow."""
+    return reason in PURGED or state in AFTER_FIN and reason in UNSPECIFIED
 
 def on_drop(segment, sk, reason, location):
     key, ports, state = address_of(sk), tool.options.port, sk.__sk_common.skc_state if sk else 0

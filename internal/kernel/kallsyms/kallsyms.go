@@ -123,7 +123,23 @@ func Parse(text string) *Table {
 		symbols = append(symbols, Symbol{name, strings.TrimSuffix(module, "]"), address, rest[0]})
 	}
 	slices.SortStableFunc(symbols, func(a, b Symbol) int { return cmp.Compare(a.Address, b.Address) })
+	markData(symbols)
 	return &Table{symbols: symbols}
+}
+
+// markData corrects a kernel whose .data section is flagged as code, as in Debian's Linux 7.2, so that
+// its variables are listed as functions.
+func markData(symbols []Symbol) {
+	start := slices.IndexFunc(symbols, func(s Symbol) bool { return s.Name == "_sdata" })
+	if start < 0 || symbols[start].kind != 'T' || symbols[start].Address == 0 {
+		return
+	}
+	end := slices.IndexFunc(symbols, func(s Symbol) bool { return s.Name == "_edata" })
+	for i, s := range symbols {
+		if end >= 0 && s.Address >= symbols[start].Address && s.Address <= symbols[end].Address {
+			symbols[i].kind = 'd'
+		}
+	}
 }
 
 // Functions yields each function, in order of address.

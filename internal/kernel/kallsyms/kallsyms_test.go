@@ -2,6 +2,7 @@ package kallsyms
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/bpfsh/bpfsh/internal/fault"
@@ -45,5 +46,16 @@ func TestHiddenAddresses(t *testing.T) {
 	exact, _ := table.Named("a")
 	if err := table.CheckAddresses(); !errors.Is(err, fault.ErrUnsupported) || len(table.Aliases(exact[0])) != 1 {
 		t.Errorf("got %v and aliases %v", err, table.Aliases(exact[0]))
+	}
+}
+
+func TestDataFlaggedAsCode(t *testing.T) {
+	table := Parse("1000 T early\n2000 T _sdata\n2010 t variable\n3000 T _edata\n4000 T late\n")
+	var names []string
+	for s := range table.Functions() {
+		names = append(names, s.Name)
+	}
+	if !slices.Equal(names, []string{"early", "late"}) {
+		t.Errorf("the functions are %v", names)
 	}
 }
