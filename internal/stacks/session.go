@@ -2,6 +2,7 @@
 package stacks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,17 +93,18 @@ func (s *Session) CompileHelpers(script compile.Script, kernel compile.Kernel) e
 const patience = 3 * time.Second
 
 // Adopt learns the processes that a probe is about to be attached to, before they
-// can end, and loads their unwind tables.
-func Adopt(ctx context.Context, state *script.State, process *pidns.Process, group *cgroup.Cgroup, sampled bool) {
+// can end, and loads their unwind tables. If the probe is meant for a command, other
+// processes' tables wait until a stack needs them.
+func Adopt(ctx context.Context, state *script.State, process, command *pidns.Process, group *cgroup.Cgroup, sampled bool) {
 	s := walking(state)
 	if s == nil {
 		return
 	}
 	pids, wait := inScope(process, group), patience
-	if process != nil {
-		wait = 0
-	}
 	s.history.Adopt(pids)
+	if only := cmp.Or(process, command); only != nil {
+		pids, wait = []int{only.PID}, 0
+	}
 	switch {
 	case !sampled: // samples come slowly enough for each to wait for the tables that it needs
 		s.unwinder.Prepare(ctx, pids, wait)

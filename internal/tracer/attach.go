@@ -40,7 +40,7 @@ func Attach(call *api.Call, hooks []hook.Hook, code Code, scope attach.Scope) (*
 	stacks.AdoptForSymbols(call.State, process, group)
 	var once sync.Once
 	link.adopt = func(call *api.Call) {
-		once.Do(func() { stacks.Adopt(call.Context(), call.State, process, group, sampled) })
+		once.Do(func() { stacks.Adopt(call.Context(), call.State, process, scope.Command, group, sampled) })
 	}
 	if err := link.attachAll(call, code); err != nil {
 		return nil, errors.Join(err, link.Close(), link.releasePrograms(call.State))

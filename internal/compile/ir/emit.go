@@ -2,6 +2,7 @@ package ir
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/cilium/ebpf/asm"
@@ -83,6 +84,7 @@ func (e *emitter) function() *assemble.Func {
 			e.instruction(in)
 		}
 	}
+	e.out.Body = slices.Clone(e.out.Body) // it lasts as long as its link, so it keeps no spare room
 	return e.out
 }
 
