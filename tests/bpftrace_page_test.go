@@ -45,8 +45,8 @@ func TestMostOfBpftraceHasADirectForm(t *testing.T) {
 		}
 		return functions
 	}
-	if direct, others := count("In a probe")+count("In the script"), count("Without a direct form"); direct != 98 || others != 11 {
-		t.Errorf("the page has a form for %d functions and none for %d; want 98 and 11", direct, others)
+	if direct, others := count("In a probe")+count("In the script"), count("Without a direct form"); direct != 99 || others != 10 {
+		t.Errorf("the page has a form for %d functions and none for %d; want 99 and 10", direct, others)
 	}
 }
 

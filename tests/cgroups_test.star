@@ -312,6 +312,19 @@ def test_a_probe_knows_a_cgroup_by_its_id():
     parent, child = family("child")
     assert.eq(ids_at_exit(child), [(child.id, (0, cgroup.open("/").id, parent.id, child.id, 0))])
 
+def test_an_id_has_a_path():
+    parent, gone = family("gone")
+    gone.remove()
+    assert.eq((names.cgroup(parent.id), names.cgroup(gone.id)), (parent.path, None))
+    later = cgroup.create("later", parent = parent)
+    assert.eq(names.cgroup(later.id), later.path)
+
+def test_a_one_liner_counts_by_the_path():
+    _, child = family("child")
+    words = ["trace", "t:syscalls:sys_enter_exit_group", "count(cgroup)", "--json", "--", "true"]
+    row = json.decode(run([BPFSH] + words, cgroup = child, capture = True).stdout)
+    assert.eq((row["cgroup"], row["count"]), (child.path, 1))
+
 def v2_mounts():
     return [line.split()[1] for line in os.read_lines("/proc/mounts") if line.split()[2] == "cgroup2"]
 
@@ -321,6 +334,7 @@ def test_a_full_path_in_a_v2_tree():
         job = cgroup.create("bpfsh-test-%d" % os.pid, parent = top)
         assert.eq((job.version, cgroup.open(job.dir), cgroup.find(job.dir + "*")), (2, job, [job]))
         assert.eq(ids_at_exit(job.dir, cgroup = job.dir), [(job.id, (0, top.id, job.id, 0, 0))])
+        assert.eq(names.cgroup(job.id), job.path)
         if cgroup.version == 1:
             assert.ne(top, cgroup.open("/"))
             assert.fails(lambda: cgroup.open("/").id, "already takes current.cgroup from v2")

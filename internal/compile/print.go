@@ -27,6 +27,7 @@ var printBuiltins = []builtin{
 	{signature: "names.ip(*args)", pure: true, code: formatInScript},
 	{signature: "names.mac(*args)", code: formatInScript},
 	{signature: "names.user(uid)", code: nameInScript},
+	{signature: "names.cgroup(id)", code: nameInScript},
 	{signature: "names.capability(number)", pure: true, code: nameInScript},
 	{signature: "names.errno(number)", pure: true, code: nameInScript},
 	{signature: "names.signal(number)", pure: true, code: nameInScript},

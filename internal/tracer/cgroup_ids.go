@@ -15,6 +15,7 @@ type cgroupIDs struct {
 	owned       bool
 	named, told [3]bool // by version: the script has named such a cgroup; it has read one's id
 	InProbes    int     // the version that current.cgroup follows, or 0
+	paths       [3]cgroup.Paths
 }
 
 func CgroupIDsOf(state *script.State) *cgroupIDs {
@@ -64,4 +65,18 @@ func (ids *cgroupIDs) Choose() (version int, err error) {
 		return 2, nil
 	}
 	return hierarchy.Version(), err
+}
+
+// Path gives the path of the cgroup that current.cgroup knows by an id, or "".
+func (ids *cgroupIDs) Path(id uint64) (_ string, err error) {
+	version := ids.InProbes
+	if version == 0 {
+		if version, err = ids.Choose(); err != nil {
+			return "", err
+		}
+	}
+	if ids.paths[version] == nil {
+		ids.paths[version] = cgroup.Paths{}
+	}
+	return ids.paths[version].Of(id, version)
 }

@@ -32,6 +32,7 @@ func Declare(globals *api.Module) {
 	table(&nameTable{name: "capability", lookUp: sysnames.Capability},
 		"A capability's name.", "print(names.capability(21), names.capability.CAP_BPF)")
 	declareAddresses(module)
+	declareCgroup(module)
 }
 
 // nameTable gives names when called, and numbers as attributes.

@@ -12,7 +12,10 @@ import (
 )
 
 // namers give what a probe can print but not store. For a key, the script applies one as it prints.
-var namers = strings.Fields("hex chr kernel.symbol names.errno names.signal names.syscall names.syscall32 names.capability names.user names.ip names.mac")
+var namers = strings.Fields("hex chr kernel.symbol names.errno names.signal names.syscall names.syscall32 names.capability names.user names.cgroup names.ip names.mac")
+
+// usualNamers are for the members of current whose numbers mean nothing to a reader.
+var usualNamers = map[string]string{"current.task": "hex", "current.cgroup": "names.cgroup"}
 
 // keyPart gives what a probe stores for a part of a key, and the function that names it, if any.
 func (r *rewriter) keyPart(s span) (stored text, namer string) {
@@ -23,8 +26,8 @@ func (r *rewriter) keyPart(s span) (stored text, namer string) {
 	}
 	stored = r.rewritten(s)
 	name, isField := strings.CutPrefix(stored.String(), "ctx.")
-	if stored.String() == "current.task" {
-		return stored, "hex"
+	if namer, ok := usualNamers[stored.String()]; ok {
+		return stored, namer
 	} else if _, bare := isFree(s.node); !isField || !bare {
 		return stored, ""
 	}
