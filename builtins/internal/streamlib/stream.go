@@ -150,7 +150,7 @@ type Queue struct {
 	Stream   *stream.Stream
 	madeAt   images.Time
 	codec    *codec.Codec
-	block    []byte // unused room for the bytes of records
+	slab     codec.Slab
 	callback starlark.Callable
 	Losses   losses.Seen
 	refused  uint64 // records that left the kernel and never reached the script
@@ -230,14 +230,7 @@ func (s *Queue) decode(data []byte) (_ starlark.Value, err error) {
 	if size := s.codec.Size(); len(data) != s.Stream.Padded(size) {
 		return nil, fmt.Errorf("%s got a record of %d bytes, and its type has %d", s.Losses.What, len(data), size)
 	}
-	// Small records share a block, which saves an allocation for each.
-	const blockSize = 512
-	if len(s.block) < len(data) {
-		s.block = make([]byte, max(blockSize, len(data)))
-	}
-	kept := s.block[:copy(s.block, data)]
-	s.block = s.block[len(kept):]
-	return s.codec.View(kept)
+	return s.slab.Decode(s.codec, data)
 }
 
 func (s *streamValue) read() (starlark.Value, error) {

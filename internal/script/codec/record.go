@@ -43,10 +43,24 @@ func (r *Record) member(i int) (starlark.Value, error) {
 
 // Attr implements starlark.HasAttrs.
 func (r *Record) Attr(name string) (starlark.Value, error) {
-	if i, ok := r.codec.fieldIndex[name]; ok {
+	if i, ok := r.codec.indexOf(name); ok {
 		return r.member(i)
 	}
 	return nil, nil
+}
+
+// indexOf finds a field. Among a few, comparing is quicker than hashing.
+func (c *Codec) indexOf(name string) (index int, found bool) {
+	if len(c.fields) > 8 {
+		index, found = c.fieldIndex[name]
+		return index, found
+	}
+	for i := range c.fields {
+		if c.fields[i].name == name {
+			return i, true
+		}
+	}
+	return 0, false
 }
 
 // Get implements starlark.Mapping.
