@@ -6,7 +6,8 @@ def test_unsigned_values_keep_their_value():
     top = (1 << 64) - 1
     assert.eq(evaluate(lambda ctx: ctx.arg0, top), top)
     assert.eq(evaluate(lambda ctx: (ctx.arg0 >> 4, ctx.arg0 & ~0xff, max(ctx.arg0, -1)), top), (top >> 4, top - 255, top))
-    assert.eq(evaluate(lambda ctx: (ctx.arg0 > 5, ctx.arg0 > -1, ctx.arg0 == -1, ctx.arg0 == top), top), (True, True, False, True))
+    compared = lambda n: (n > 5, n > -1, n == -1, n == top)
+    assert.eq(evaluate(lambda ctx: compared(ctx.arg0), top), (True, True, False, True))
     assert.eq(evaluate(lambda ctx: ctx.arg0 - ctx.arg1, 3, 5), -2)
 
 def test_casts_have_their_width_and_sign():

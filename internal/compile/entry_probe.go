@@ -24,6 +24,9 @@ type callRecord struct {
 	elapsed *scalar
 	paired  *scalar // 0 if the entry was not seen
 	table   assemble.Map
+	// chained is set for a user function, which may jump back to itself under the same key.
+	// The key's record is then the newest call's, and has the number of those beneath it after its time.
+	chained bool
 }
 
 // A savedArgument has a buffer in the return probe, and an offset in the record, which starts with a time.
@@ -33,11 +36,15 @@ type savedArgument struct {
 	offset, size int
 }
 
-const callKeyWords = 4
+const (
+	callKeyWords = 5
+	chainPlace   = 8 * (callKeyWords - 1) // the word of the key that is 0 for the newest call
+	chainLength  = 32                     // as many calls as one return can end
+)
 
 func (r *callRecord) size() int {
 	if len(r.saved) == 0 {
-		return 8
+		return 16
 	}
 	last := r.saved[len(r.saved)-1]
 	return last.offset + wholeWords(last.size)
@@ -46,6 +53,7 @@ func (r *callRecord) size() int {
 func (r *callRecord) noteUse(t *typer) {
 	if !r.used {
 		r.used, r.at, r.elapsed, r.paired = true, t.at, &scalar{scalarType: natural}, &scalar{scalarType: natural}
+		r.chained = t.target.Kind().IsUserFunction()
 	}
 	t.emit(&needEntryOp{Paired: r.paired})
 }
@@ -110,6 +118,41 @@ func (op *callKeyOp) generate(g *generator) {
 		cookie = g.Call(asm.FnGetAttachCookie, g.Context())
 	}
 	g.Store(op.Into.Plus(8*int64(len(op.Words))), 8, cookie)
+	g.Store(op.Into.Plus(chainPlace), 8, ir.Imm(0))
+}
+
+// placeBeneath is where the record waits that has this many calls beneath it.
+func (g *generator) placeBeneath(calls ir.Operand) ir.Operand {
+	return g.op(asm.Add, g.op(asm.And, calls, chainLength-1), 1)
+}
+
+// pushChain moves aside the record that the key has, and gives the number of calls that then wait.
+func (g *generator) pushChain(table, key ir.Operand) ir.Operand {
+	waiting, newest := g.NewReg(), g.CallPointer(asm.FnMapLookupElem, table, key)
+	g.Set(waiting, ir.Imm(0))
+	g.Unless(newest, asm.JEq, ir.Imm(0), func() {
+		beneath := g.Load(newest.Plus(8), 8)
+		g.Store(key.Plus(chainPlace), 8, g.placeBeneath(beneath))
+		g.Call(asm.FnMapUpdateElem, table, key, newest, ir.Imm(int64(ebpf.UpdateAny)))
+		g.Store(key.Plus(chainPlace), 8, ir.Imm(0))
+		g.Set(waiting, g.op(asm.Add, beneath, 1))
+	})
+	return waiting
+}
+
+// popChain gives the key back to the newest of the calls that wait.
+func (g *generator) popChain(table, key, waiting ir.Operand) {
+	g.Unless(waiting, asm.JEq, ir.Imm(0), func() {
+		place := g.placeBeneath(g.op(asm.Sub, waiting, 1))
+		g.Store(key.Plus(chainPlace), 8, place)
+		next := g.CallPointer(asm.FnMapLookupElem, table, key)
+		g.Unless(next, asm.JEq, ir.Imm(0), func() {
+			g.Store(key.Plus(chainPlace), 8, ir.Imm(0))
+			g.Call(asm.FnMapUpdateElem, table, key, next, ir.Imm(int64(ebpf.UpdateAny)))
+			g.Store(key.Plus(chainPlace), 8, place)
+			g.Call(asm.FnMapDeleteElem, table, key)
+		})
+	})
 }
 
 // beginWithTaking puts the steps that take the record before those of the probe.
@@ -137,7 +180,11 @@ func (op *takeCallOp) generate(g *generator) {
 		for _, s := range r.saved {
 			g.copy(s.buffer.base.operand, found.Plus(int64(s.offset)), s.size)
 		}
+		waiting := g.Load(found.Plus(8), 8)
 		g.Call(asm.FnMapDeleteElem, ir.MapRef(r.table), op.Key)
+		if r.chained {
+			g.popChain(ir.MapRef(r.table), op.Key, waiting)
+		}
 		g.Set(r.paired.operand, ir.Imm(1))
 	}, func() {
 		for _, s := range r.saved {
@@ -191,6 +238,9 @@ type saveCallOp struct {
 }
 
 func (op *saveCallOp) generate(g *generator) {
+	if op.record.chained {
+		g.Store(op.From.Plus(8), 8, g.pushChain(ir.MapRef(op.record.table), op.Key))
+	}
 	g.Store(op.From, 8, g.Call(asm.FnKtimeGetNs))
 	g.Call(asm.FnMapUpdateElem, ir.MapRef(op.record.table), op.Key, op.From, ir.Imm(int64(ebpf.UpdateAny)))
 }

@@ -70,7 +70,10 @@ def check_a_perf_map():
 def check_a_perf_map_that_is_not_the_programs(spoil):
     child = run(["./names", "unnamed"], cgroup = group)
     path = "/tmp/perf-%d.map" % child.pid
-    run(["sh", "-c", 'set -C; echo 0 ffffffffffff wrong >"$0" && %s "$0"' % spoil, path])
+
+    # It gets its name last, as until it is spoilt it is a good one.
+    write = 'made=$(mktemp -p /tmp) && echo 0 ffffffffffff wrong >$made && %s $made && mv $made "$0"'
+    run(["sh", "-c", write % spoil, path])
     names = only_stack().symbols
     run(["rm", path])
     assert.true(names[4].startswith("0x"), names)

@@ -137,6 +137,11 @@ def test_funclatency_in_go():
     assert.eq((rows["main.descend"]["count"], rows["main.empty"]["count"]), (200, 1))
     assert.ge(rows["main.descend"]["min"], 20000000)  # each call holds its goroutine's sleep
 
+def test_calls_that_one_return_ends_keep_their_own_parameters():
+    binary = built("returns-c-gcc-O2")[0]
+    expect([binary, "tails"], {"is_even": [0, 2, 4, 6]}, value = lambda ctx: ctx.n)
+    expect([binary, "long"], {"is_even": list(range(0, 64, 2)) + ["missed"] * 19}, value = lambda ctx: ctx.n)
+
 def test_funclatency_pairs_each_call():
     binary = built("returns-c-gcc-O2")[0]
     for command, want in [
