@@ -63,7 +63,7 @@ func (p *Program) Keep() { p.state.Keep(p.loadedProgram) }
 func (p *loadedProgram) Close() error {
 	p.closed = true
 	if value := p.value.Value(); value != nil {
-		value.uses = nil // so that a detached link holds no map
+		value.uses, value.compiled = nil, origin{} // so that a detached link holds no map
 	}
 	if p.runtime != nil {
 		defer p.runtime.Leave()

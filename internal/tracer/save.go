@@ -38,6 +38,9 @@ func Object(call *api.Call, path string, programs []NamedProgram) (data []byte, 
 		}
 	}()
 	for _, p := range programs {
+		if _, err := p.Descriptor(); err != nil {
+			return nil, err
+		}
 		entry := elfout.Program{Name: p.Name, Main: p.main}
 		if entry.Section, err = p.sectionName(); err != nil {
 			return nil, fmt.Errorf("program %s: %w", p.Name, err)
