@@ -69,11 +69,12 @@ exit_group(3) = ?
 
 func TestGuestToolStrace(t *testing.T) {
 	testenv.RequireGuest(t)
-	rows := traceCommand(t, "strace", "sh", "-c", "dd if=/dev/zero of=/dev/null bs=3 count=50 status=none; true")
+	rows := traceCommand(t, "strace", "sh", "-c", "dd if=/dev/zero of=/dev/null bs=3 count=50 status=none; rmdir '' 2>&-; true")
+	rows.expect(t, 1, "call", "rmdir", "args", []any{`""`})
 	rows.expect(t, 50, "call", "read", "args", []any{"0", `"\0\0\0"`, "3"}, "ret", 3)
-	rows.expect(t, 2, "call", "exit_group", "ret", nil)
+	rows.expect(t, 3, "call", "exit_group", "ret", nil)
 	rows.expect(t, 2, "end", "exited with 0")
-	rows.expect(t, 1, "call", "execve", "ret", 0)
+	rows.expect(t, 2, "call", "execve", "ret", 0)
 }
 
 // Debian's programs make the same calls under strace, and the common ones have the same text.

@@ -92,10 +92,10 @@ def call_recorder(size, **options):
                 size = bpf.probe_read_kernel_str(piece.data, room, address)
             else:
                 size = bpf.probe_read_user_str(piece.data, room, address)
-            if size <= 0:
+            if size < 0:
                 return
-            if size < room:
-                stream.write(piece, _DATA_AT + size)
+            if size < room:  # older kernels leave the NUL of an empty string out of its size
+                stream.write(piece, _DATA_AT + max(size, 1))
                 return
             if room > _MOST_BYTES:
                 stream.write(piece, _DATA_AT + _MOST_BYTES)
