@@ -45,6 +45,8 @@ syscall_0x3e8(0x1, 0x2, 0x3, 0x4, 0x5, 0x6) = -1 ENOSYS <T>
 socketpair(AF_UNIX, SOCK_DGRAM|SOCK_NONBLOCK, 0, [5, 6]) = 0 <T>
 bind(-1, {sa_family=AF_INET, sin_port=9, sin_addr=127.0.0.1}, 16) = -1 EBADF <T>
 sendmsg(5, {msg_name=NULL, msg_iov=[{iov_base="datagram!", iov_len=9}], msg_controllen=0}, MSG_NOSIGNAL) = 9 <T>
+pselect6(7, [5 6] => [6], NULL, NULL, NULL, NULL) = 1 <T>
+ppoll([{fd=5, events=POLLIN}, {fd=6, events=POLLIN, revents=POLLIN}], 2, NULL, NULL, 8) = 1 <T>
 recvfrom(6, "data", 4, MSG_TRUNC, NULL, NULL) = 9 <T>
 rt_sigprocmask(SIG_BLOCK, [USR1], NULL, 8) = 0 <T>
 rt_sigsuspend([], 8) = ? ERESTARTNOHAND <T>

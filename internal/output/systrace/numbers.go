@@ -21,6 +21,8 @@ type writer struct {
 	// written says that the call wrote this argument. memory is then as at the return.
 	written bool
 	memory  memory
+	// answered is the memory as a call returned more than 0, for those that mark what is ready in their arguments.
+	answered memory
 }
 
 func (w *writer) text(parts ...string) {

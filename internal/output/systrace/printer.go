@@ -257,6 +257,9 @@ func (p *Printer) Finish() error {
 func (p *Printer) decode(e event, o outcome, before, after memory) {
 	w := &p.w
 	w.call, w.args, w.result, w.out, p.ends = p.callOf(e.id), e.args, o.result, w.out[:0], p.ends[:0]
+	if w.answered = nil; o.returned && o.result > 0 {
+		w.answered = after
+	}
 	for i, a := range w.arguments {
 		start := len(w.out)
 		w.index, w.written, w.memory = i, a.written, before

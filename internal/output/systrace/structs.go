@@ -18,6 +18,7 @@ const (
 	mostElements = 32
 	sockaddrSize = 128
 	pollfdSize   = 8
+	fdSetSize    = 128
 	epollSize    = int(unsafe.Sizeof(unix.EpollEvent{}))
 	utsnameSize  = 65
 )
@@ -101,17 +102,7 @@ func pointerKinds() map[string]kind {
 				w.quote(data, len(data) < 32)
 			}
 		}),
-		"pollfds": {
-			func(w *writer, address uint64) {
-				w.list(address, uint64(uint32(w.args[1])), pollfdSize, mostElements, func(data []byte) {
-					w.member("{fd=", signed(data, 0, 4))
-					w.text(", events=")
-					w.flags("poll_events", number(data, 4, 2))
-					w.text("}")
-				})
-			},
-			always(Copy{Count: NextArgument, Size: pollfdSize, Most: mostElements * pollfdSize}),
-		},
+		"pollfds": {(*writer).pollfds, always(Copy{Count: NextArgument, Size: pollfdSize, Most: mostElements * pollfdSize})},
 		"epoll_events": {
 			func(w *writer, address uint64) { w.list(address, w.length(), epollSize, mostElements, w.epollEvent) },
 			always(Copy{Count: NextArgument, Size: epollSize, Most: mostElements * epollSize}),
@@ -132,7 +123,7 @@ func pointerKinds() map[string]kind {
 			w.text("]")
 		}),
 		"timeval":     fixed(words(2), (*writer).timeval),
-		"fd_set":      fixed(sized(128), (*writer).fdSet),
+		"fd_set":      {(*writer).selected, always(Copy{Size: fdSetSize, Most: fdSetSize})},
 		"epoll_event": fixed(sized(epollSize), (*writer).epollEvent),
 		"int_at":      fixed(sized(4), (*writer).intAt),
 		"sigset":      fixed(sized(8), (*writer).sigset),
@@ -252,6 +243,37 @@ func (w *writer) epollEvent(data []byte) {
 	w.text(", data=")
 	w.hex(number(data, epollSize-8, 8))
 	w.text("}")
+}
+
+func (w *writer) pollfds(address uint64) {
+	_, isAnswered := w.answered.at(address, pollfdSize)
+	if isAnswered {
+		w.memory = w.answered
+	}
+	w.list(address, uint64(uint32(w.args[1])), pollfdSize, mostElements, func(data []byte) {
+		w.member("{fd=", signed(data, 0, 4))
+		w.text(", events=")
+		w.flags("poll_events", number(data, 4, 2))
+		if ready := number(data, 6, 2); isAnswered && ready != 0 {
+			w.text(", revents=")
+			w.flags("poll_events", ready)
+		}
+		w.text("}")
+	})
+}
+
+// selected writes the descriptors that select was asked about, and then those that were ready.
+func (w *writer) selected(address uint64) {
+	asked, ok := w.memory.at(address, fdSetSize)
+	if !ok {
+		w.pointer(address)
+		return
+	}
+	w.fdSet(asked)
+	if ready, ok := w.answered.at(address, fdSetSize); ok {
+		w.text(" => ")
+		w.fdSet(ready)
+	}
 }
 
 func (w *writer) fdSet(data []byte) {

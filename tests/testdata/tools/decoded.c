@@ -57,6 +57,9 @@ static void sockets(void)
 	socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, pair);
 	bind(-1, (void *)&address, sizeof(address));
 	sendmsg(pair[0], &(struct msghdr){.msg_iov = &(struct iovec){"datagram!", 9}, .msg_iovlen = 1}, MSG_NOSIGNAL);
+	fd_set both = {{1 << pair[0] | 1 << pair[1]}};
+	syscall(SYS_pselect6, 7, &both, NULL, NULL, NULL, NULL);
+	syscall(SYS_ppoll, (struct pollfd[]){{pair[0], POLLIN, POLLERR}, {pair[1], POLLIN}}, 2, NULL, NULL, 8);
 	recv(pair[1], buffer, 4, MSG_TRUNC);
 }
 
