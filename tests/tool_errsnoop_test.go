@@ -30,6 +30,18 @@ func TestGuestToolErrsnoop(t *testing.T) {
 	}
 }
 
+// Where the graph tracer cannot be used, the default is the same with the pattern *, which an emulated machine is too slow for.
+func TestGuestToolErrsnoopByKprobes(t *testing.T) {
+	testenv.RequireGuest(t)
+	testenv.RequireProgram(t, "busybox")
+	command := []string{"busybox", "mount", "-t", "tmpfs", "-o", "size=lots", "none", t.TempDir()}
+	stdout, _ := runTool(t, "errsnoop --json --calls mount --only shmem_*,vfs_parse_*,*_mount", command, 255)
+	failed := parseJSONLines(t, stdout).expect(t, 1).expect(t, 1, "error", "EINVAL", "origin", "shmem_parse_one")
+	if path := fmt.Sprint(failed[0]["path"]); !strings.Contains(path, "sys_mount path_mount") || !strings.HasSuffix(path, "vfs_parse_fs_param shmem_parse_one]") {
+		t.Error(path)
+	}
+}
+
 func tracerSettings() (all string) {
 	for _, name := range []string{"current_tracer", "tracing_thresh", "set_ftrace_pid", "set_graph_function", "options/function-fork", "options/funcgraph-irqs"} {
 		all += string(must(os.ReadFile("/sys/kernel/tracing/" + name)))

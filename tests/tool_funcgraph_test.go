@@ -99,3 +99,12 @@ func TestGuestToolFuncgraphByKprobes(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+// The heading is a write of the tool's own, and each line would be another.
+func TestGuestToolFuncgraphLeavesItselfOut(t *testing.T) {
+	testenv.RequireGuest(t)
+	pid, finish := startPaused(t, "pause", "known file")
+	rows := watch(t, "funcgraph vfs_write --only shmem_write_end --depth 0", finish)
+	rows.expect(t, 0, "comm", filepath.Base(bpfsh))
+	rows.expect(t, 3, "tid", fmt.Sprint(pid), "comm", "filer")
+}

@@ -6,7 +6,7 @@ cannot, kprobes go on all functions, which takes longer and slows other processe
 
 load("@bpfsh/pointers.star", "as_struct")
 load("@bpfsh/task.star", "task_key")
-load("@bpfsh/tool.star", "usage")
+load("@bpfsh/tool.star", "is_another", "usage")
 
 _MOST_NESTED = 64
 _MOST_THREADS = 8192
@@ -111,7 +111,7 @@ def _by_kprobes(tool, roots, probe, patterns):
     links = [attach(others, on_other)] if others else []
     links += [
         attach([hook.replace("kprobe:", "kretprobe:") for hook in everything], on_return),
-        tool.attach(root_hooks.keys(), on_root),
+        tool.attach(root_hooks.keys(), on_root, is_another),
     ]
 
     def count_lost():
@@ -153,7 +153,7 @@ def _by_graph_tracer(tool, roots, probe):
 
     roots = [kernel.symbol(_address_of(root)) or root for root in roots]  # ftrace knows one name
     kernel.divert_returns(roots, pid = tool.child.pid if tool.child else tool.options.pid)
-    tool.attach("watchpoint:return_to_handler:8:x", on_return)
+    tool.attach("watchpoint:return_to_handler:8:x", on_return, is_another)
     return lost.total
 
 def _tracer_is_known():

@@ -27,6 +27,10 @@ def probe_name(probe):
     name = str(probe).removeprefix("<function ").removesuffix(">")
     return argv[0].rpartition("/")[2].removesuffix(".star") if name == "lambda" else name
 
+def is_another(ctx):
+    """A `when` that leaves out bpfsh, where printing an event would cause the next."""
+    return current.pid != os.pid
+
 def labels_of(key, keys):
     """A map's key as a dict. `keys` names its parts, or is a function that makes the dict."""
     if type(keys) == "function":

@@ -10,7 +10,7 @@ same. The innermost is the origin. Calls that failed inside the origin, with oth
 load("@bpfsh/kernel_calls.star", "function_namer", "kernel_call", "on_kernel_returns")
 load("@bpfsh/syscalls.star", "call_id", "call_ids", "call_name", "call_result")
 load("@bpfsh/task.star", "task_key")
-load("@bpfsh/tool.star", "setup", "usage")
+load("@bpfsh/tool.star", "is_another", "setup", "usage")
 
 tool = setup(
     calls = ([], "show only the system calls with these names"),
@@ -153,7 +153,7 @@ def entry_points():
     ] or ["__x64_sys_*"]  # without kprobes, which is reported next
 
 count_lost = on_kernel_returns(tool, entry_points(), on_function_return, options.only)
-tool.attach("rawtracepoint:sys_exit", on_system_call_return)
+tool.attach("rawtracepoint:sys_exit", on_system_call_return, is_another)
 if not options.interval:
     events.on(on_event)
 tool.run(report)

@@ -21,7 +21,7 @@ emit = tool.events(COLUMNS, describe, size = 16 << 20)
 
 def on_done(io):
     us = micros(io.ns)
-    if us >= tool.options.min_us:
+    if us >= tool.options.min_us and io.pid != os.pid:  # printing a line may be a write too
         path = kernel.path(io.file)
         emit(pid = io.pid, comm = io.comm, op = io.op, ret = io.ret, us = us, path = path)
 

@@ -8,7 +8,7 @@ A call is printed as it returns. One that has been waiting for a second is also 
 
 load("@bpfsh/call_records.star", "call_recorder")
 load("@bpfsh/syscalls.star", "call_id", "call_ids", "call_result")
-load("@bpfsh/tool.star", "setup", "usage")
+load("@bpfsh/tool.star", "is_another", "setup", "usage")
 
 def announce(text):
     """With --output, the standard output is the command's alone."""
@@ -48,12 +48,9 @@ def numbers_of(calls):
 
 WANTED = numbers_of(options.calls)
 
-def is_another(ctx):
-    """Tracing bpfsh's own writes would never end."""
-    return bool(options.command) or current.pid != os.pid
-
 def is_wanted(ctx):
-    return (not WANTED or call_id(ctx.regs) in WANTED) and is_another(ctx)
+    is_named = not WANTED or call_id(ctx.regs) in WANTED
+    return is_named and (bool(options.command) or is_another(ctx))
 
 def on_signal(ctx):
     if ctx.sig != names.signal.SIGKILL:  # it also stands for any other end of the process
