@@ -24,7 +24,7 @@ def paths_at(hook, *command):
     child.wait()
     probe.detach()
     found = seen.drain()
-    assert.eq(probe.errors, {})
+    assert.eq((probe.errors, [str(stack) for stack in found if stack.broken]), ({}, []))
     return found
 
 def check_native_code():
