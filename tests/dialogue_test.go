@@ -18,8 +18,8 @@ type dialogue struct {
 	unread []byte
 }
 
-// dialoguePatience only ends a test that has already failed.
-const dialoguePatience = 30 * time.Second
+// dialoguePatience only ends a test that has already failed. It is as long as a guest may take to boot.
+const dialoguePatience = 3 * time.Minute
 
 func newDialogue(t *testing.T, cmd *exec.Cmd, input io.WriteCloser, output io.ReadCloser) *dialogue {
 	d := &dialogue{t: t, cmd: cmd, input: input, output: make(chan []byte, 1<<16)}

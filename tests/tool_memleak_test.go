@@ -170,7 +170,8 @@ func TestGuestToolMemleak(t *testing.T) {
 	defer func() { succeed(errors.Join(unix.Unmount("files", 0), unix.Unmount("terminals", unix.MNT_DETACH))) }()
 	stdout, _ := runTool(t, "memleak --json --top 0 --max-blocks 50000 --allocator kernel", workload("kernel memory"), 0)
 	rows := parseJSONLines(t, stdout)
-	slab := rows.where("allocator", "slab")
+	// A cache that has to grow allocates records of its own.
+	slab := slices.DeleteFunc(rows.where("allocator", "slab"), func(row toolRow) bool { return strings.Contains(fmt.Sprint(row["frames"]), "allocate_slab") })
 	if inodes := slab.through("shmem_alloc_inode").through("path_openat"); inodes.sum("blocks") != 7 {
 		t.Errorf("want 7 inodes:\n%s", inodes)
 	}

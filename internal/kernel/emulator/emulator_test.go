@@ -3,6 +3,7 @@ package emulator_test
 import (
 	"os"
 	"runtime"
+	"runtime/debug"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,15 @@ func TestGuestStoresTakeNoPageFaults(t *testing.T) {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	// A collection or a preemption would bring in pages of Go's own code, which count as faults too.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	var blocked, usual unix.Sigset_t
+	blocked.Val[0] = 1 << (unix.SIGURG - 1)
+	if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &usual); err != nil {
+		t.Fatal(err)
+	}
+	defer unix.PthreadSigmask(unix.SIG_SETMASK, &usual, nil) //nolint:errcheck // it has just worked
+	runtime.Gosched()
 	touch := func(memory []byte) int64 {
 		before := pageFaults(t)
 		for at := 0; at < len(memory); at += os.Getpagesize() {
