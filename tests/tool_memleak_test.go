@@ -139,6 +139,9 @@ func TestToolMemleakNamesWhatItCannotFollow(t *testing.T) {
 // The process is running already, with an allocator whose file has been deleted, as by an upgrade.
 func TestGuestToolMemleakOfRunningCgroup(t *testing.T) {
 	testenv.RequireGuest(t)
+	if strings.HasPrefix(string(must(os.ReadFile("/proc/sys/kernel/osrelease"))), "6.1.") {
+		t.Skip("one guest is enough, and this one attaches uprobes one at a time")
+	}
 	makeCgroup(t, "/leaky")
 	library := copyOfLibrary(t, "libjemalloc.so.2")
 	cmd := exec.CommandContext(t.Context(), "env", "LD_PRELOAD="+library, "perl", "-e", `$| = 1; print "ready\n"; <STDIN>; sysread STDIN, $kept, 7654321; kill 9, $$`)

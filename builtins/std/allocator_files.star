@@ -89,6 +89,10 @@ def _code_files(pid):
             files.append(struct(id = (device, inode), path = path, binary = binary))
     return files
 
+def _has_malloc(file):
+    """glibc's two files are known, and their debug data would take long to read."""
+    return _is_libc(file.path) or "/ld-linux" not in file.path and malloc_prefixes(file.binary)
+
 def _mapped_allocators(pids):
     """Returns the files with a malloc, and a sentence for each process that has none."""
     with_malloc, gaps = {}, []
@@ -96,7 +100,7 @@ def _mapped_allocators(pids):
         files = _code_files(pid)
         for file in files:
             if file.id not in with_malloc:
-                with_malloc[file.id] = file if malloc_prefixes(file.binary) else None
+                with_malloc[file.id] = file if _has_malloc(file) else None
         if files and not any([with_malloc[file.id] or _is_loader(file.path) for file in files]):
             gaps.append(_NO_MALLOC % files[0].path)
     return [file for file in with_malloc.values() if file], gaps
