@@ -13,11 +13,11 @@ _NO_MALLOC = "%s has no malloc to follow, as it is static and stripped or manage
 
 def malloc_prefixes(binary):
     """What comes before "malloc" in the names of a file's allocators. Most files have none."""
-    return [
-        prefix
-        for prefix in _PREFIXES
-        if catch(lambda: kernel.has("uretprobe:%s:%smalloc" % (binary, prefix)))[0]
-    ]
+
+    # A narrower pattern would first be looked up as a name, in an index that takes much memory.
+    hooks, _ = catch(lambda: kernel.hooks("uretprobe:%s:*alloc*" % binary))
+    defined = [hook.rpartition(":")[2] for hook in hooks or []]
+    return [prefix for prefix in _PREFIXES if prefix + "malloc" in defined]
 
 def allocator_files(tool, named):
     """Returns the `.binaries` to probe, and `.left_out(probed)`, which says what those miss."""
@@ -107,7 +107,7 @@ def _mapped_allocators(pids):
 
 def _watch_later_files(tool):
     """Returns a function that lists (path, is_static) for the code that has been loaded since."""
-    files = maps.new("hash", max_entries = 16384, flags = _GROWS_AS_NEEDED)
+    files = maps.new("hash", max_entries = 4096, flags = _GROWS_AS_NEEDED)
 
     def note(file, is_static):
         inode = file.f_inode
