@@ -35,7 +35,10 @@ func TestGuestToolErrsnoopByKprobes(t *testing.T) {
 	testenv.RequireGuest(t)
 	testenv.RequireProgram(t, "busybox")
 	command := []string{"busybox", "mount", "-t", "tmpfs", "-o", "size=lots", "none", t.TempDir()}
-	stdout, _ := runTool(t, "errsnoop --json --calls mount --only shmem_*,vfs_parse_*,*_mount", command, 255)
+	stdout, stderr := runTool(t, "errsnoop --json --calls mount --only shmem_*,vfs_parse_*,path_mount", command, 255)
+	if strings.Contains(stderr, "warning") {
+		t.Error(stderr)
+	}
 	failed := parseJSONLines(t, stdout).expect(t, 1).expect(t, 1, "error", "EINVAL", "origin", "shmem_parse_one")
 	if path := fmt.Sprint(failed[0]["path"]); !strings.Contains(path, "sys_mount path_mount") || !strings.HasSuffix(path, "vfs_parse_fs_param shmem_parse_one]") {
 		t.Error(path)

@@ -140,7 +140,7 @@ func TestToolMemleakNamesWhatItCannotFollow(t *testing.T) {
 func TestGuestToolMemleakOfRunningCgroup(t *testing.T) {
 	testenv.RequireGuest(t)
 	if strings.HasPrefix(string(must(os.ReadFile("/proc/sys/kernel/osrelease"))), "6.1.") {
-		t.Skip("one guest is enough, and this one attaches uprobes one at a time")
+		t.Skip("one guest is enough for so slow a test")
 	}
 	makeCgroup(t, "/leaky")
 	library := copyOfLibrary(t, "libjemalloc.so.2")

@@ -25,7 +25,7 @@ def on_kernel_returns(tool, roots, probe, only = []):
     0 for the outermost root, `.start`, `.end`, and `.ret`, which is the raw register. With `only`,
     which are patterns, it follows just the roots and those functions, by kprobes.
 
-    Returns a function that counts the calls that were too deep to follow, or lost their return.
+    Returns a function for the end, which counts the calls that were too deep or lost their return.
     """
     if not kernel.has("kprobe"):
         attach("kprobe:" + roots[0], lambda: None)  # to say what is missing
@@ -116,6 +116,7 @@ def _by_kprobes(tool, roots, probe, patterns):
 
     def count_lost():
         for link in links:
+            link.detach()
             link.missed  # which counts the functions that these probes call themselves
         return lost.total()
 
