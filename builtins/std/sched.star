@@ -54,9 +54,10 @@ def interrupt_finder():
     def step(by):
         depth[0] = max(depth[0] + by, 0)
 
-    handlers = ["irq_handler", "softirq", "hrtimer_expire"] + irq_vectors()
-    attach(["rawtracepoint:%s_exit" % name for name in handlers], lambda: step(-1))
-    attach(["rawtracepoint:%s_entry" % name for name in handlers], lambda: step(1))
+    # A program never interrupts itself, so hard and soft interrupts each have their own.
+    for handlers in [["irq_handler"] + (irq_vectors() or ["hrtimer_expire"]), ["softirq"]]:
+        attach(["rawtracepoint:%s_exit" % name for name in handlers], lambda: step(-1))
+        attach(["rawtracepoint:%s_entry" % name for name in handlers], lambda: step(1))
     return lambda: depth[0] > 0
 
 def handler_reporter(tool, times, name):
