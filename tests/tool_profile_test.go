@@ -33,15 +33,21 @@ func checkProfile(t *testing.T) {
 	}
 }
 
+// secondCPU is the first that is online after CPU 0.
+func secondCPU() int {
+	var allowed unix.CPUSet
+	succeed(unix.SchedGetaffinity(0, &allowed))
+	cpu := 1
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	return cpu
+}
+
 // Packets from CPU 0 are steered to an idle CPU, until an interval has a sample of its work on them.
 func TestGuestToolProfileOfIdleCPU(t *testing.T) {
 	testenv.RequireGuest(t)
-	var allowed unix.CPUSet
-	succeed(unix.SchedGetaffinity(0, &allowed))
-	idle := 1
-	for !allowed.IsSet(idle) {
-		idle++
-	}
+	idle := secondCPU()
 	const steering = "/sys/class/net/lo/queues/rx-0/rps_cpus"
 	succeed(os.WriteFile(steering, fmt.Appendf(nil, "%x", 1<<idle), 0))
 	defer func() { succeed(os.WriteFile(steering, []byte("0"), 0)) }()

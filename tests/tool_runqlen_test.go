@@ -14,8 +14,9 @@ import (
 func TestGuestToolRunqlen(t *testing.T) {
 	testenv.RequireGuest(t)
 	makeCgroup(t, "/spinners")
-	for _, cpu := range []string{"0", "0", "0", "1"} {
-		shell := exec.CommandContext(t.Context(), "taskset", "-c", cpu, "nice", "-n", "19", "sh", "-c", "echo; while :; do :; done")
+	second := secondCPU()
+	for _, cpu := range []int{0, 0, 0, second} {
+		shell := exec.CommandContext(t.Context(), "taskset", "-c", fmt.Sprint(cpu), "nice", "-n", "19", "sh", "-c", "echo; while :; do :; done")
 		output := must(shell.StdoutPipe())
 		succeed(shell.Start())
 		t.Cleanup(func() { _ = shell.Wait() })
@@ -23,7 +24,7 @@ func TestGuestToolRunqlen(t *testing.T) {
 		succeed(os.WriteFile("/sys/fs/cgroup/spinners/cgroup.procs", fmt.Append(nil, shell.Process.Pid), 0))
 	}
 	rows := traceCommand(t, "runqlen --by-cpu --cgroup /spinners --duration 1").expect(t, 2)
-	for cpu, waiting := range []int{2, 0} {
+	for cpu, waiting := range map[int]int{0: 2, second: 0} {
 		row := rows.expect(t, 1, "cpu", cpu, "min", waiting)[0]
 		if shortest := row["buckets"].([]any)[0].([]any); 2*shortest[2].(float64) <= row.number("count") {
 			t.Errorf("most samples do not have %d waiting: %v", waiting, row)

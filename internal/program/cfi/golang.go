@@ -65,6 +65,9 @@ func (b *builder) addGoFunction(f goFunction, c *objfile.Cursor, unit uint64) {
 		return
 	}
 	b.begin(f.start, f.end)
+	if string(f.name) == "runtime.clone" && b.addGoClone(f) {
+		return
+	}
 	size, framed := int32(-1), false
 	for address := f.start; address < f.end; {
 		change := c.ULEB()
@@ -84,6 +87,31 @@ func (b *builder) addGoFunction(f goFunction, c *objfile.Cursor, unit uint64) {
 		}
 		address = next
 	}
+}
+
+// addGoClone describes the function in which a thread begins. It has no frame, and what
+// follows the parent's return is the new thread's.
+func (b *builder) addGoClone(f goFunction) bool {
+	call, ret := "\x0f\x05", "\xc3"
+	if b.Machine == ARM64 {
+		call, ret = "\x01\x00\x00\xd4", "\xc0\x03\x5f\xd6"
+	}
+	const longest = 512
+	after := func(from uint64, code string) uint64 {
+		for from < min(f.end, f.start+longest) && !b.codeIs(from, code) {
+			from++
+		}
+		return from + uint64(len(code))
+	}
+	both := after(f.start, call)
+	child := after(both, ret)
+	if child >= min(f.end, f.start+longest) {
+		return false
+	}
+	b.add(f.start, b.AtEntry(Call, 0))
+	b.add(both, b.AtEntry(Clone, 0))
+	b.add(child, Rule{Kind: Outermost})
+	return true
 }
 
 func (f goFunction) leavesGoroutine() bool {

@@ -113,6 +113,13 @@ def check_go():
     found = paths_at("uprobe:./cgo:main.frameless", "./cgo")
     assert.eq([stack.symbols for stack in found], [["main.frameless", "main.main", "runtime.main", "runtime.goexit"]])
 
+def check_the_start_of_a_go_thread():
+    """Both threads return from clone, and the new one makes another call before it has a frame."""
+    found = paths_at(["tracepoint:syscalls:sys_exit_clone", "tracepoint:syscalls:sys_exit_gettid"], "./worker")
+    in_clone = [stack.symbols for stack in found if stack.symbols[0] == "runtime.clone"]
+    assert.contains(in_clone, ["runtime.clone"])
+    assert.true(any(["runtime.newm" in names for names in in_clone]), in_clone)
+
 def check_the_innermost_frames():
     tops, child = maps.counter(), spawn(["./whole", "descend", "600"])
     probe = attach("uprobe:./whole:mark", lambda ctx: tops[current.ustack_top(2)].add(), pid = child.pid)
@@ -163,6 +170,7 @@ def check_whole_stacks():
     check_files_that_come_later()
     check_a_uretprobe_in_a_stack_that_waits()
     check_go()
+    check_the_start_of_a_go_thread()
     check_the_innermost_frames()
     check_many_stacks()
     if not os.getenv("BPFSH_GUEST"):
