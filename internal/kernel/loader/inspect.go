@@ -54,8 +54,12 @@ func adopt(program *ebpf.Program) (*Program, error) {
 // Listing shows the code as it was loaded, or for a program that bpfsh did not
 // load, as the verifier has rewritten it.
 func (p *Program) Listing() (string, error) {
-	if p.Linked != nil {
-		return p.Linked.Listing(), nil
+	if p.Main != nil {
+		linked, err := assemble.Link(p.Main) // again, as a kept copy would double the program's memory
+		if err != nil {
+			return "", err
+		}
+		return linked.Listing(), nil
 	}
 	info, err := p.info()
 	if err != nil {

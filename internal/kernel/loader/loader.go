@@ -86,7 +86,7 @@ func (l *Loader) LoadAs(name string, main *assemble.Func, target Target) (*Progr
 	if err != nil {
 		return nil, explain(err, linked, target)
 	}
-	return &Program{Program: collection.Programs[key], Name: name, Main: main, Linked: linked, Target: target}, nil
+	return &Program{Program: collection.Programs[key], Name: name, Main: main, Target: target}, nil
 }
 
 // MostInstructions is the kernel's limit for a program with all its functions.

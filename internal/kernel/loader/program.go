@@ -20,9 +20,8 @@ type Program struct {
 	*ebpf.Program
 	Name   string
 	Target Target
-	// Main and Linked are nil for a program that bpfsh did not load.
-	Main   *assemble.Func
-	Linked *assemble.Program
+	// Main is nil for a program that bpfsh did not load.
+	Main *assemble.Func
 }
 
 func (p *Program) info() (*ebpf.ProgramInfo, error) {
