@@ -125,13 +125,16 @@ def follow_programs(tool, table, named):
     )
     files = allocator_files(tool, named)
     found = [each for binary in files.binaries for each in _functions_in(binary)]
+    links = []
     for role, probe in at_entry.items():
         hooks = ["uprobe:%s:%s" % (binary, name) for binary, name, its in found if its == role]
         if hooks:
-            tool.attach(hooks, probe, name = "on_" + role)
+            links.append(tool.attach(hooks, probe, name = "on_" + role))
     returns = ["uretprobe:%s:%s" % (binary, name) for binary, name, role in found if role != "old"]
-    link = tool.attach(returns, on_return)
-    return lambda: files.left_out(link.files)
+    links.append(tool.attach(returns, on_return))
+
+    # Asking each link also keeps it from warning of a libc that no process has.
+    return lambda: files.left_out([path for link in links for path in link.files])
 
 def _times(count, size):
     """A product that overflows is refused by the allocator, and is not 0."""

@@ -24,6 +24,8 @@ type Link struct {
 	follower *fileFollower
 	// missedSeen is the count that the script last read.
 	missedSeen uint64
+	// filesSeen says that the script has asked which files were probed.
+	filesSeen bool
 	// adopt prepares for the user stacks of the processes in scope, when a program first needs them.
 	adopt func(*api.Call)
 }
@@ -73,7 +75,9 @@ func (l *Link) releasePrograms(state *script.State) (err error) {
 
 func (l *Link) UnseenLosses() (losses []string) {
 	for _, h := range l.Link.Awaited() {
-		losses = append(losses, fmt.Sprintf("%s: %s probed nothing, as no process was seen to load %s", l.Place(), h, h.Scope))
+		if !l.filesSeen {
+			losses = append(losses, fmt.Sprintf("%s: %s probed nothing, as no process was seen to load %s", l.Place(), h, h.Scope))
+		}
 	}
 	missed, _ := l.Link.Missed()
 	if missed <= l.missedSeen {
@@ -93,6 +97,12 @@ func (l *Link) Detached() bool { return l.detached }
 func (l *Link) SeeMissed() (missed uint64, complete bool) {
 	l.missedSeen, complete = l.Link.Missed()
 	return l.missedSeen, complete
+}
+
+// SeeFiles returns the files that were probed. A script that asks can tell for itself which never came.
+func (l *Link) SeeFiles() []string {
+	l.filesSeen = true
+	return l.Link.Files()
 }
 
 // Detach removes the probes, then delivers the events still queued.

@@ -39,7 +39,7 @@ func declareLink() {
 	})
 	attr("files", "The programs and libraries that its user hooks are in, with those that were loaded later.", func(l *tracer.Link) (starlark.Value, error) {
 		var files []starlark.Value
-		for _, name := range l.Link.Files() {
+		for _, name := range l.SeeFiles() {
 			files = append(files, starlark.String(name))
 		}
 		return starlark.NewList(files), nil

@@ -85,6 +85,11 @@ def test_file_never_loaded_is_warned_of():
     result = run([BPFSH, "tool", "funccount", LATE_STEP, "--", "true"], capture = True)
     assert.contains(result.stderr, "no process was seen to load libbpfshlate")
 
+def test_file_never_loaded_is_left_to_a_script_that_asks():
+    script = 'c = spawn(["true"]); link = attach(%r, lambda: 0, pid = c.pid); c.wait(); print(link.files)'
+    result = run([BPFSH, "-e", script % LATE_STEP], capture = True)
+    assert.eq((result.stdout, result.stderr), ("[]\n", ""))
+
 def test_file_of_a_tools_command():
     script = '%s "$0" linked; "$0" linked load %s; true' % (library_path(2), plugin(3))
     command = [BPFSH, "tool", "funccount", "--json", STEP, "--", "sh", "-c", script, LOADS]
