@@ -20,7 +20,7 @@ def traced(tracer, command, counts):
     """The seconds from the tracer's start until its log is written."""
     results = []
     took = seconds(lambda: results.append(run(tracer + command, capture = True)))
-    if results[0].stderr:
+    if results[0].stderr.removeprefix("Tracing.\n"):
         fail(results[0].stderr)
     counts.append(int(output("wc", "-l", LOG).split()[0]))
     return took
