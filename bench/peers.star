@@ -104,13 +104,19 @@ def read():
     numbers.close()
     return [target("read a million entries, s; bpftool", ours, peer, at_most = 1 / 5)]
 
+# With one event for each call, a slow workload would set the rate, and not the tracer.
+EVENTS_PER_CALL = 4
+
 EVENT_SCRIPT = """
 events, seen = maps.stream(size = 4 << 20), [0]
 def on_event(event):
     if event.at:
         seen[0] += 1
 events.on(on_event)
-attach("tracepoint:syscalls:sys_enter_getuid", lambda ctx: events.emit(at = nsecs()), pid = %d)
+def on_call(ctx):
+    for _ in range(%d):
+        events.emit(at = nsecs())
+attach("tracepoint:syscalls:sys_enter_getuid", on_call, pid = %d)
 print(%r)
 wait()
 print(seen[0])
@@ -121,16 +127,16 @@ def offer(workload, tracer, rate):
 
     Returns the rates that were made and delivered.
     """
-    batch = 20000
+    batch = 20000 // EVENTS_PER_CALL
     log = SCRATCH + "/events.log"
     buffer_size = {"BPFTRACE_PERF_RB_PAGES": "1024"}  # 4 MiB for each tool
     child = start_tracer(tracer.argv, log, env = buffer_size)
     begin, made, spent = time.now(), 0, 0
     while spent < 1.5:
-        due = min(int(rate * spent) - made, batch) if rate else batch
+        due = min(int(rate * spent - made) // EVENTS_PER_CALL, batch) if rate else batch
         if due > 0:
             workload.run(due)
-            made += due
+            made += due * EVENTS_PER_CALL
         if due < batch:
             sleep(0.002)
         spent = (time.now() - begin).nanoseconds / 1e9
@@ -147,17 +153,17 @@ def lossless_rate(workload, tracer):
     return made / 1e6
 
 PEER_EVENT_SCRIPT = """
-tracepoint:syscalls:sys_enter_getuid /pid == %d/ { printf("%%llu\\n", nsecs); }
+tracepoint:syscalls:sys_enter_getuid /pid == %d/ { unroll(%d) { printf("%%llu\\n", nsecs); } }
 """
 
 def events():
     workload = bench.syscall("getuid")
     bpfsh = struct(
-        argv = [BPFSH, "-e", EVENT_SCRIPT % (workload.pid, ATTACHED)],
+        argv = [BPFSH, "-e", EVENT_SCRIPT % (EVENTS_PER_CALL, workload.pid, ATTACHED)],
         delivered = lambda log: int(output("grep", "-x", "[0-9]*", log)),
     )
     bpftrace = struct(
-        argv = ["bpftrace", "-e", PEER_EVENT_SCRIPT % workload.pid],
+        argv = ["bpftrace", "-e", PEER_EVENT_SCRIPT % (workload.pid, EVENTS_PER_CALL)],
         delivered = lambda log: int(output("grep", "-cx", "[0-9][0-9]*", log)),
     )
     ours, peer = interleave(
@@ -176,7 +182,8 @@ tool = setup()
 emit = tool.events({"pid": 7, "comm": -15, "call": 0})
 
 def on_call(ctx):
-    emit(pid = current.pid, comm = current.comm, call = "getuid")
+    for _ in range(%d):
+        emit(pid = current.pid, comm = current.comm, call = "getuid")
 
 tool.attach("tracepoint:syscalls:sys_enter_getuid", on_call)
 tool.on_start(lambda: print(%r))
@@ -185,7 +192,9 @@ tool.run()
 
 PEER_TOOL_SCRIPT = """
 tracepoint:syscalls:sys_enter_getuid /pid == %d/ {
-    printf("%%s %%7d %%-15s getuid\\n", strftime("%%H:%%M:%%S.%%f", nsecs), pid, comm);
+    unroll(%d) {
+        printf("%%s %%7d %%-15s getuid\\n", strftime("%%H:%%M:%%S.%%f", nsecs), pid, comm);
+    }
 }
 """
 
@@ -196,10 +205,11 @@ def lines():
         delivered = lambda log: int(output("grep", "-c", "getuid$", log))
         return lambda: lossless_rate(workload, struct(argv = argv, delivered = delivered))
 
+    our_script = TOOL_SCRIPT % (EVENTS_PER_CALL, ATTACHED)
     ours, peer = interleave(
         3,
-        printing([BPFSH, "-e", TOOL_SCRIPT % ATTACHED, "--", "--pid", str(workload.pid)]),
-        printing(["bpftrace", "-e", PEER_TOOL_SCRIPT % workload.pid]),
+        printing([BPFSH, "-e", our_script, "--", "--pid", str(workload.pid)]),
+        printing(["bpftrace", "-e", PEER_TOOL_SCRIPT % (workload.pid, EVENTS_PER_CALL)]),
     )
     return [target("a tool's lines, million/s; bpftrace", ours, peer, at_least = 5)]
 
