@@ -104,7 +104,9 @@ func TestGuestToolFuncgraphByKprobes(t *testing.T) {
 func TestGuestToolFuncgraphLeavesItselfOut(t *testing.T) {
 	testenv.RequireGuest(t)
 	pid, finish := startPaused(t, "pause", "known file")
-	rows := watch(t, "funcgraph vfs_write --only shmem_write_end --depth 0", finish)
-	rows.expect(t, 0, "comm", filepath.Base(bpfsh))
+	tracer := filepath.Join(t.TempDir(), "tracer") // the guest has another bpfsh, which runs the tests
+	succeed(os.Symlink(bpfsh, tracer))
+	rows := parseColumns(watchTextOf(t, tracer, "funcgraph vfs_write --only shmem_write_end --depth 0", finish))
+	rows.expect(t, 0, "comm", "tracer")
 	rows.expect(t, 3, "tid", fmt.Sprint(pid), "comm", "filer")
 }

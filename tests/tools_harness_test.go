@@ -161,7 +161,12 @@ func watchTable(t *testing.T, tool string, during func()) toolRows {
 
 func watchText(t *testing.T, tool string, during func()) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), bpfsh, append([]string{"tool"}, strings.Fields(tool)...)...)
+	return watchTextOf(t, bpfsh, tool, during)
+}
+
+func watchTextOf(t *testing.T, program, tool string, during func()) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, append([]string{"tool"}, strings.Fields(tool)...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	output := bufio.NewReader(must(cmd.StdoutPipe()))
