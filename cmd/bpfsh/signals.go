@@ -129,7 +129,9 @@ func discardUnreadOutput() (discarded bool) {
 	}
 	defer null.Close()
 	for _, fd := range []int{unix.Stdout, unix.Stderr} {
-		if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0); err == nil && ready == 0 {
+		// A signal fails even a poll that does not wait, but only if nothing is ready.
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
+		if err == nil && ready == 0 || errors.Is(err, unix.EINTR) {
 			discarded = unix.Dup3(int(null.Fd()), fd, 0) == nil || discarded
 		}
 	}
